@@ -23,6 +23,7 @@ func set(t *testing.T, node *redis.Client, key string, ttl time.Duration) {
 
 func TestRestartLosesDataScriptsAndIdentity(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		node, addrs := c.Node(0), c.Addrs()
 		set(t, node, "k", 0)
 		set(t, c.Node(1), "k", 0)
@@ -47,6 +48,7 @@ func TestRestartLosesDataScriptsAndIdentity(t *testing.T) {
 
 func TestRestartStaleBringsBackWhatHasNotExpired(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		ctx, node := t.Context(), c.Node(0)
 		set(t, node, "long", time.Hour)
 		set(t, node, "short", 50*time.Millisecond)
@@ -78,14 +80,15 @@ func TestRestartStaleBringsBackWhatHasNotExpired(t *testing.T) {
 
 func TestFrozenNodeRunsAbandonedRequestsWhenThawed(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		client := impatient(t, c.NewLink().Clients()[0])
 		require.NoError(t, c.Freeze(0))
-		requireSilence(t, client, "n")
+		requireSilence(t, client)
 		require.NoError(t, c.Thaw(0))
-		awaitValue(t, c.Node(0), "n", "1")
+		awaitCount(t, c.Node(0), "1")
 
 		require.NoError(t, c.Freeze(0))
-		requireSilence(t, client, "n")
+		requireSilence(t, client)
 		require.NoError(t, c.Restart(0))
 		assert.Empty(t, keys(t, c.Node(0)))
 	})
@@ -93,6 +96,7 @@ func TestFrozenNodeRunsAbandonedRequestsWhenThawed(t *testing.T) {
 
 func TestFlushShowsOnlyInCommandStats(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		node := c.Node(0)
 		set(t, node, "k", 0)
 		runID := info(t, node, "server", "run_id")
@@ -106,6 +110,7 @@ func TestFlushShowsOnlyInCommandStats(t *testing.T) {
 
 func TestEvictTakesExpiringKeys(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		node := c.Node(0)
 		set(t, node, "record", 0)
 		set(t, node, "lock", time.Hour)
@@ -122,6 +127,7 @@ func TestEvictTakesExpiringKeys(t *testing.T) {
 
 func TestFailoverPromotesTheLaggingReplica(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		node := c.Node(0)
 		require.Equal(t, strings.Repeat("0", 40), info(t, node, "replication", "master_replid2"))
 		for range 2 { // a promoted replica can fail over in turn
@@ -192,6 +198,7 @@ func TestRealClocksCannotBeMoved(t *testing.T) {
 
 func TestImpossibleFaultsSayWhy(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		assert.EqualError(t, c.Kill(2), "chaos: kill node 2: the nodes are 0 to 1")
 		assert.ErrorContains(t, c.RestartStale(0), "call Snapshot first")
 		assert.ErrorContains(t, c.Failover(0), "call LagReplica first")

@@ -15,13 +15,14 @@ import (
 
 func TestCutIsSilentAndTouchesOnlyItsOwnPath(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		link := c.NewLink()
 		for _, cut := range []func(...int){link.Cut, link.CutRequests} {
 			client := impatient(t, link.Clients()[0])
 			before := link.Requests(0)
 			cut(0)
-			requireSilence(t, client, "n")
-			requireSilence(t, client, "n") // on a new connection
+			requireSilence(t, client)
+			requireSilence(t, client) // on a new connection
 			assert.Equal(t, before, link.Requests(0))
 			assert.NoError(t, link.Clients()[1].Ping(t.Context()).Err())
 			assert.NoError(t, c.NewLink().Clients()[0].Ping(t.Context()).Err())
@@ -34,22 +35,24 @@ func TestCutIsSilentAndTouchesOnlyItsOwnPath(t *testing.T) {
 
 func TestCutHidesTheDeathOfANode(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		link := c.NewLink()
 		client := impatient(t, link.Clients()[0])
 		link.Cut()
 		require.NoError(t, c.Kill(0))
-		requireSilence(t, client, "n")
-		requireSilence(t, client, "n")
+		requireSilence(t, client)
+		requireSilence(t, client)
 	})
 }
 
 func TestCutRepliesLetsTheCommandRun(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		link := c.NewLink()
 		client := impatient(t, link.Clients()[0])
 		link.CutReplies()
-		requireSilence(t, client, "n")
-		awaitValue(t, c.Node(0), "n", "1")
+		requireSilence(t, client)
+		awaitCount(t, c.Node(0), "1")
 	})
 }
 
@@ -82,16 +85,17 @@ func TestHealDropsOnlyConnectionsThatLostBytes(t *testing.T) {
 
 func TestHeldRequestArrivesAfterALaterOne(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
 		link := c.NewLink()
 		for _, release := range []func(...int){link.Deliver, link.Heal} {
 			client := impatient(t, link.Clients()[0])
 			link.HoldRequests(0)
-			requireSilence(t, client, "n") // and the client closes that connection
+			requireSilence(t, client) // and the client closes that connection
 			link.PassNew(0)
 			require.NoError(t, client.Set(t.Context(), "n", 10, 0).Err())
 			require.Equal(t, "10", c.Node(0).Get(t.Context(), "n").Val())
 			release(0)
-			awaitValue(t, c.Node(0), "n", "11")
+			awaitCount(t, c.Node(0), "11")
 		}
 	})
 }

@@ -56,21 +56,21 @@ func impatient(t *testing.T, like *redis.Client) *redis.Client {
 	return client
 }
 
-// requireSilence sends INCR and requires that it times out.
-func requireSilence(t *testing.T, client *redis.Client, key string) {
+// requireSilence sends INCR n and requires that it times out.
+func requireSilence(t *testing.T, client *redis.Client) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	err := client.Incr(ctx, key).Err()
+	err := client.Incr(ctx, "n").Err()
 	require.NotErrorIs(t, err, io.EOF)
 	var timeout interface{ Timeout() bool }
 	require.ErrorAs(t, err, &timeout)
 	require.True(t, timeout.Timeout(), "%v", err)
 }
 
-func awaitValue(t *testing.T, node *redis.Client, key, want string) {
+func awaitCount(t *testing.T, node *redis.Client, want string) {
 	t.Helper()
-	require.Eventually(t, func() bool { return node.Get(t.Context(), key).Val() == want }, 5*time.Second, time.Millisecond)
+	require.Eventually(t, func() bool { return node.Get(t.Context(), "n").Val() == want }, 5*time.Second, time.Millisecond)
 }
 
 func keys(t *testing.T, node *redis.Client) []string {

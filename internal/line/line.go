@@ -1,0 +1,169 @@
+// Package line queues the goroutines of one client that want the same lock, so that only those at
+// the front talk to the nodes.
+package line
+
+import (
+	"container/list"
+	"sync"
+
+	"github.com/redlock/redlock/internal/node"
+)
+
+// Waiter is told when it comes to the front of its line. It is called with every line locked, before
+// the goroutine that left can go on to release, and must not block.
+type Waiter interface {
+	AtFront(behindHolder bool)
+}
+
+// Place is one call's place in a line. Set the exported fields before Enter.
+type Place struct {
+	Call   uint64
+	Key    string
+	Mode   node.Mode
+	Waiter Waiter
+
+	line    *line
+	element *list.Element
+	active  bool // may talk to the nodes
+	woken   node.Set
+	signal  chan struct{}
+}
+
+type line struct {
+	places  list.List
+	passive int
+	reason  error // why the front was last refused; nil while it is getting through
+}
+
+// Lines is all the lines of one client. The zero value is ready to use.
+type Lines struct {
+	mu     sync.Mutex
+	byKey  map[string]*line
+	byCall map[uint64]*Place // the active places
+}
+
+// Enter puts p at the back of its line and reports whether it is active. Readers, or permit holders,
+// go to the nodes side by side for as long as none of them is refused.
+func (ls *Lines) Enter(p *Place) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if ls.byKey == nil {
+		ls.byKey, ls.byCall = map[string]*line{}, map[uint64]*Place{}
+	}
+	l := ls.byKey[p.Key]
+	if l == nil {
+		l = &line{}
+		ls.byKey[p.Key] = l
+	}
+	last := l.places.Back()
+	p.line, p.element = l, l.places.PushBack(p)
+	l.passive++
+	if last == nil || l.passive == 1 && l.reason == nil && !p.Mode.Exclusive() && placeAt(last).Mode == p.Mode {
+		ls.activate(p)
+	}
+	return p.active
+}
+
+func placeAt(element *list.Element) *Place { return element.Value.(*Place) }
+
+func (ls *Lines) activate(p *Place) {
+	p.active = true
+	p.line.passive--
+	ls.byCall[p.Call] = p
+	p.notify()
+}
+
+func (ls *Lines) deactivate(p *Place) {
+	p.active = false
+	p.line.passive++
+	delete(ls.byCall, p.Call)
+}
+
+func (p *Place) notify() {
+	select {
+	case p.signal <- struct{}{}:
+	default:
+	}
+}
+
+// Refused records why p was turned away, and reports whether p is at the front. If not, it is passive again.
+func (ls *Lines) Refused(p *Place, reason error) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	p.line.reason = reason
+	if p.line.places.Front() == p.element {
+		return true
+	}
+	ls.deactivate(p)
+	return false
+}
+
+// Leave removes p and lets the next go ahead. It returns the line's last refusal, if there is one.
+func (ls *Lines) Leave(p *Place, granted bool) error {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l, reason := p.line, p.line.reason
+	if p.active {
+		ls.deactivate(p)
+	}
+	l.passive--
+	l.places.Remove(p.element)
+	if l.places.Len() == 0 {
+		delete(ls.byKey, p.Key)
+		return reason
+	}
+	if granted {
+		l.reason = nil
+	}
+	front := placeAt(l.places.Front())
+	alike := !p.Mode.Exclusive() && front.Mode == p.Mode
+	if !front.active {
+		front.Waiter.AtFront(granted && !alike)
+		ls.activate(front)
+	}
+	if granted && alike {
+		ls.widen(l, p.Mode)
+	}
+	return reason
+}
+
+// widen lets up to two more of the run at the front try. Each grant doing so drains a long run in a
+// few round trips, yet wastes little when only one permit had come free.
+func (ls *Lines) widen(l *line, mode node.Mode) {
+	more := 2
+	for e := l.places.Front(); e != nil && more > 0 && l.passive > 0 && placeAt(e).Mode == mode; e = e.Next() {
+		if p := placeAt(e); !p.active {
+			ls.activate(p)
+			more--
+		}
+	}
+}
+
+// Wake notes that a node has offered a call its turn. Call 0 stands for every active call.
+func (ls *Lines) Wake(index int, call uint64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	wake := func(p *Place) {
+		p.woken |= node.SetOf(index)
+		p.notify()
+	}
+	if call == 0 {
+		for _, p := range ls.byCall {
+			wake(p)
+		}
+	} else if p := ls.byCall[call]; p != nil {
+		wake(p)
+	}
+}
+
+// Poll returns whether p is active, the nodes that have woken it since the last Poll, and a channel
+// that signals when either may have changed.
+func (ls *Lines) Poll(p *Place) (active bool, woken node.Set, changed <-chan struct{}) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if p.signal == nil {
+		p.signal = make(chan struct{}, 1)
+	}
+	woken, p.woken = p.woken, 0
+	return p.active, woken, p.signal
+}

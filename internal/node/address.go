@@ -1,0 +1,95 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
+)
+
+// ParseAddress reads host:port, or a redis, rediss, valkey, valkeys or unix URL. Its errors quote
+// nothing of the address: in a malformed one, any part may be the password.
+func ParseAddress(address string) (*redis.Options, error) {
+	address = strings.TrimSpace(address)
+	if address == "" {
+		return nil, errors.New("is empty")
+	}
+	scheme, rest, isURL := strings.Cut(address, "://")
+	if !isURL {
+		scheme, rest = "redis", address
+	}
+	scheme = strings.Replace(strings.ToLower(scheme), "valkey", "redis", 1)
+	if scheme != "redis" && scheme != "rediss" && scheme != "unix" {
+		return nil, errors.New("has an unknown scheme; use redis://, rediss://, valkey://, unix:// or host:port")
+	}
+	const escapeAdvice = "special characters in a password must be percent-encoded"
+	parsed, err := url.Parse(scheme + "://" + rest)
+	if err != nil || parsed.Fragment != "" || scheme != "unix" && strings.Contains(parsed.Path+parsed.RawQuery, "@") {
+		return nil, errors.New("is not a valid URL or host:port; " + escapeAdvice)
+	}
+	if scheme != "unix" {
+		if err := checkHost(parsed, isURL); err != nil {
+			return nil, err
+		}
+	}
+	options, err := redis.ParseURL(parsed.String())
+	if err != nil {
+		return nil, errors.New("has a bad path, database number or query option; " + escapeAdvice)
+	}
+	return options, nil
+}
+
+// checkHost refuses what go-redis would quietly turn into localhost:6379.
+func checkHost(parsed *url.URL, portOptional bool) error {
+	if parsed.Hostname() == "" {
+		return errors.New("has no host")
+	}
+	if strings.Contains(parsed.Host, ",") {
+		return errors.New("names several hosts; give each node on its own")
+	}
+	if parsed.Port() == "" && portOptional && !strings.HasSuffix(parsed.Host, ":") {
+		return nil
+	}
+	if port, err := strconv.ParseUint(parsed.Port(), 10, 16); err != nil || port == 0 {
+		return fmt.Errorf("needs a port from 1 to %d, as in host:6379", 1<<16-1)
+	}
+	return nil
+}
+
+// Connect returns a client tuned for one node's traffic. It does no I/O.
+func Connect(options *redis.Options, timeout time.Duration) *redis.Client {
+	// These make the handshake one round trip.
+	options.Protocol, options.DisableIdentity = 2, true
+	options.MaintNotificationsConfig = &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
+	options.PoolSize, options.MaxRetries, options.DialerRetries = 2*maxWindow, -1, 1
+	options.DialTimeout = timeout
+	dial := redis.NewDialer(options)
+	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err != nil {
+			return failedConn{err}, nil //nolint:nilerr // failedConn carries the error
+		}
+		return conn, nil
+	}
+	return redis.NewClient(options)
+}
+
+// failedConn reports a failed dial on first use. When a dial itself fails, go-redis writes to the
+// process's log, and soon stops dialling except from a goroutine that outlives Close.
+type failedConn struct{ err error }
+
+func (c failedConn) Read([]byte) (int, error)       { return 0, c.err }
+func (c failedConn) Write([]byte) (int, error)      { return 0, c.err }
+func (failedConn) Close() error                     { return nil }
+func (failedConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (failedConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (failedConn) SetDeadline(time.Time) error      { return nil }
+func (failedConn) SetReadDeadline(time.Time) error  { return nil }
+func (failedConn) SetWriteDeadline(time.Time) error { return nil }

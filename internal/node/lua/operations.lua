@@ -1,0 +1,209 @@
+-- The operations. Each takes {keys, value, ttl, token, ticket, from, bucket} and returns nothing for
+-- plain success, or a status, a number and a text. Each may run twice with no harm.
+
+local operations = {}
+
+local function stamp_all(op, limit)
+  local highest
+  for i = 1, #op.keys do
+    local mark = stamp(op.bucket + i, op.token, limit)
+    highest = mark and math.max(mark, highest or 0) or highest
+  end
+  return highest
+end
+
+-- Returns what keeps me from the key, and the ms until it goes by itself (-1 for never).
+local function obstacle(lock, me, ticket)
+  local places = room(lock, me.class)
+  if places > 0 then
+    local waiter, left = ahead_of(lock.key, me, ticket == '0' and '+inf' or ticket, places)
+    return waiter and 'waiter ' .. waiter, left
+  elseif lock.group and lock.class == me.class then
+    return occupant(lock), tonumber(call('ZRANGE', EXPIRIES .. lock.key, '0', '0', 'WITHSCORES')[2]) - now_ms
+  end
+  return occupant(lock), call('PTTL', lock.key)
+end
+
+-- A waiter for several keys stands only in the queue of the one that blocks it. If it reserved the
+-- free ones too, a holder of one that asks for another would wait behind it for ever.
+local function queue_on(keys, blocked, me, ticket)
+  local waiter = waiter_of(me)
+  for i, key in ipairs(keys) do
+    if i == blocked then
+      drop_lapsed(key)
+      join(key, waiter, ticket)
+    elseif leave(key, waiter) then
+      unsettled[key] = true
+    end
+  end
+end
+
+-- Acquire all the keys or none. With a ticket, queue on failure. With from, take that owner's place.
+function operations.A(op)
+  if reply[2] ~= 'ready' then
+    return
+  end
+  local me, locks, olds = parse(op.value), {}, {}
+  for i, key in ipairs(op.keys) do
+    local lock = read(key)
+    local old = holder_of(lock, me.owner) or op.from ~= '' and holder_of(lock, op.from)
+    if old and old.state ~= '+' or not old and op.from ~= '' then
+      return 'gone'
+    elseif not old then
+      local what, left = obstacle(lock, me, op.ticket)
+      if what then
+        if op.ticket ~= '0' then
+          queue_on(op.keys, i, me, op.ticket)
+        end
+        return 'busy', left, i .. ' ' .. what
+      end
+    end
+    locks[i], olds[i] = lock, old
+  end
+  for i, lock in ipairs(locks) do
+    local old, ttl = olds[i], tonumber(op.ttl)
+    if old then
+      me.slot, ttl = old.slot, math.max(ttl, time_left(lock, old) + 1)
+    elseif me.slot then
+      me.slot = free_slot(lock, me.class, me.slot)
+    end
+    store(lock, me, ttl, old)
+    leave(lock.key, waiter_of(me))
+  end
+  backed = true
+  local mark = stamp_all(op, ceiling)
+  return mark and 'unstamped' or me.slot and 'done', mark, me.slot and int(me.slot)
+end
+
+-- Keeps me on one key. Returns a status unless the key already had me.
+local function keep(key, me, value, ttl, plant)
+  if try('GET', key) == value then
+    if call('PTTL', key) < ttl then
+      call('PEXPIRE', key, int(ttl))
+    end
+    return
+  end
+  local lock = read(key)
+  local old = holder_of(lock, me.owner)
+  if old and old.state == '!' then
+    return 'revoked'
+  elseif old and old.state == '~' then
+    return 'gone'
+  elseif old and old.slot == me.slot then
+    if old.class == 'r' then
+      me.class = 'r' -- a renewal from before a downgrade does not undo it
+    elseif old.class ~= me.class then
+      unsettled[key] = true
+    end
+    store(lock, me, math.max(ttl, time_left(lock, old) + 1), old)
+    return
+  elseif old then
+    remove(lock, old) -- this node granted another slot than the majority did
+  end
+  if plant then
+    if room(lock, me.class) > 0 and (not me.slot or free_slot(lock, me.class, me.slot) == me.slot) then
+      store(lock, me, ttl)
+    end
+    if leave(key, waiter_of(me)) then
+      unsettled[key] = true
+    end
+  end
+  return 'gone'
+end
+
+local function renew(op, plant)
+  if reply[2] ~= 'ready' and reply[2] ~= 'guarded' and reply[2] ~= 'fresh' then
+    return
+  end
+  local me, status = parse(op.value), nil
+  for _, key in ipairs(op.keys) do
+    local outcome = keep(key, me, op.value, tonumber(op.ttl), plant)
+    status = status == 'revoked' and status or outcome or status
+  end
+  if plant or not status then
+    stamp_all(op, math.huge)
+    backed = true
+  end
+  return status
+end
+
+-- Renew, and put the lease back where there is room for it.
+function operations.N(op)
+  return renew(op, true)
+end
+
+-- Stamp a token on keys that are still held.
+function operations.S(op)
+  return renew(op, false)
+end
+
+-- Gives up the keys, but for the ttl ms that a minimum hold still has to run.
+local function release(op)
+  local me, rest, status = parse(op.value), tonumber(op.ttl), nil
+  for _, key in ipairs(op.keys) do
+    local lock = read(key)
+    local old = holder_of(lock, me.owner)
+    if not old then
+      status = 'gone'
+    elseif rest > 0 and old.state ~= '!' then
+      old.state = '~'
+      store(lock, old, math.min(rest, time_left(lock, old) + 1), old)
+    else
+      remove(lock, old)
+      unsettled[key] = true
+      status = old.state == '!' and 'gone' or status
+    end
+  end
+  return status, me
+end
+
+-- Release, and leave the queues.
+function operations.R(op)
+  local status, me = release(op)
+  for _, key in ipairs(op.keys) do
+    if leave(key, waiter_of(me)) then
+      unsettled[key] = true
+    end
+  end
+  return status
+end
+
+-- Release, and keep any place in a queue.
+function operations.K(op)
+  release(op)
+end
+
+-- Release, and stand in the queue of the key numbered from. Only those ahead are woken: two waiters
+-- that each get a minority would otherwise wake each other for as long as the holder stays.
+function operations.Q(op)
+  local blocked = tonumber(op.from)
+  local key = op.keys[blocked]
+  local before = unsettled[key]
+  local _, me = release(op)
+  queue_on(op.keys, blocked, me, op.ticket)
+  if not before and unsettled[key] then
+    unsettled[key] = waiter_of(me)
+  end
+end
+
+-- Survey: is this node fresh, or did it skip its guard as one of a cohort?
+function operations.U()
+  if reply[2] == 'fresh' then
+    return
+  end
+  local cohort = reply[2] == 'ready' and call('HGET', KEYS[1], 'cohort')
+  return cohort and cohort ~= '' and 'done' or 'gone', 0, cohort or ''
+end
+
+-- Adopt: skip the guard as one of the cohort named by value, whose run_ids are in from. This
+-- batch's reply still says 'fresh', so the node votes from the next one.
+function operations.O(op)
+  if reply[2] == 'fresh' and find(op.from, reply[4], 1, true) then
+    call('HSET', KEYS[1], 'since', '0', 'floor', int(math.max(floor, now)), 'fresh', '0', 'cohort', op.value)
+  end
+end
+
+-- Look: nothing but the node's fitness.
+function operations.L() end
+
+return operations, wake

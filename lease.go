@@ -1,0 +1,189 @@
+package redlock
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/schedule"
+)
+
+// Lease is one grant of a lock. It is valid from the call that returned it until it is unlocked or
+// lost, and once ended it is never valid again.
+type Lease struct {
+	client *Client
+	name   string
+	values context.Context // of the call that took it
+	token  int64
+	claim  *node.Claim
+	queued bool // its call may still stand in a node's queue
+	ttl    time.Duration
+	renews bool
+	entry  schedule.Entry[*Lease]
+
+	mu        sync.Mutex
+	value     string    // what the nodes store
+	until     time.Time // valid before then
+	keepUntil time.Time // the keys are to last until then, even without renewal
+	vouched   time.Time // until then, by their own clocks, a majority has promised to keep them
+	trouble   *round    // the last renewal, if it failed
+	ended     error
+	ctx       context.Context
+	cancels   []context.CancelCauseFunc
+
+	unlockOnce sync.Once
+	unlockErr  error
+}
+
+// newLease makes the lease of a won acquisition whose round began at start.
+func (r *request) newLease(won *node.Op, holder node.Holder, start time.Time) *Lease {
+	c := r.client
+	l := &Lease{
+		client: c, name: r.name, values: r.ctx, token: holder.Token, claim: won.Claim, queued: r.queued,
+		ttl: r.ttl, renews: !r.noRenewal, value: won.Value, keepUntil: start.Add(r.ttl),
+	}
+	if holder.Token != won.Token || holder.Slot != won.Slot {
+		l.value = holder.Value()
+	}
+	l.entry.Task = l
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.confirm(start, r.ttl)
+	return l
+}
+
+// Name returns the name that was locked.
+func (l *Lease) Name() string { return l.name }
+
+// Token returns the fencing token, which is greater than that of every earlier conflicting lease on
+// the name. It is positive and below 2^53. Have the protected resource refuse a token lower than one
+// it has seen: nothing else stops a holder that was paused just after checking [Lease.Err].
+func (l *Lease) Token() int64 { return l.token }
+
+// Until returns the time until which the lease is exclusive, clock drift allowed for. Renewal moves it
+// on. Once the lease has ended it is not in the future.
+func (l *Lease) Until() time.Time {
+	now := l.enter()
+	defer l.mu.Unlock()
+	if left := timeLeft(now, l.until); l.ended == nil && l.until.Sub(now)-left > time.Millisecond {
+		return now.Add(left) // the machine was suspended
+	}
+	return l.until
+}
+
+// Err returns nil while the lease is valid, an [ErrLost] once it is lost, and an [ErrClosed] once it
+// is unlocked. It reads the clock, so it is right straight after a pause.
+func (l *Lease) Err() error {
+	l.enter()
+	defer l.mu.Unlock()
+	return l.ended
+}
+
+// Context returns a context that ends with the lease; [context.Cause] gives [Lease.Err]. It has the
+// values of the context that the lock was taken with.
+func (l *Lease) Context() context.Context {
+	l.enter()
+	defer l.mu.Unlock()
+	if l.ctx == nil {
+		l.ctx = l.bindLocked(context.WithoutCancel(l.values))
+	}
+	return l.ctx
+}
+
+// bind returns a context that ends with parent or with the lease.
+func (l *Lease) bind(parent context.Context) context.Context {
+	l.enter()
+	defer l.mu.Unlock()
+	return l.bindLocked(parent)
+}
+
+func (l *Lease) bindLocked(parent context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(parent)
+	if l.ended != nil {
+		cancel(l.ended)
+	} else {
+		l.cancels = append(l.cancels, cancel)
+	}
+	return ctx
+}
+
+// Unlock ends the lease and releases the lock on every node. It returns once a majority has answered,
+// which the node timeout bounds; it does so even if ctx has ended.
+//
+// The error is an [ErrLost] if the lease had been lost. It is an [ErrNoQuorum] if the lease was valid to
+// the end but too few nodes confirmed the release: the client keeps trying, and failing that the lock
+// expires with its TTL. A repeat gives the same result.
+func (l *Lease) Unlock(_ context.Context) error {
+	l.unlockOnce.Do(func() { l.unlockErr = l.release() })
+	return l.unlockErr
+}
+
+// unlockedError is why a lease that its holder gave up is no longer valid. It is the lease itself under
+// another name, so that unlocking allocates no error.
+type unlockedError Lease
+
+func (e *unlockedError) Error() string { return e.Unwrap().Error() }
+func (e *unlockedError) Unwrap() error { return newError(e.name, ErrClosed, "the lease was unlocked") }
+
+func (l *Lease) release() error {
+	now := l.enter()
+	if l.ended != nil {
+		defer l.mu.Unlock()
+		if errors.Is(l.ended, ErrLost) {
+			return l.ended
+		}
+		return nil
+	}
+	released := &round{rule: untilReleased, op: l.end(now, (*unlockedError)(l))}
+	l.client.quorum.start(released)
+	l.client.leases.Remove(&l.entry) // only now, so that Close cannot miss both the lease and its release
+	l.mu.Unlock()
+
+	switch t := released.wait(context.Background()).tally; {
+	case t.denied():
+		return released.failure(l.name, ErrLost, "its key had been removed")
+	case !t.heard():
+		return released.noQuorum(l.name)
+	}
+	return nil
+}
+
+// enter takes the lease's mutex, ends the lease if its time is up, and returns the time.
+func (l *Lease) enter() time.Time {
+	l.mu.Lock()
+	now := l.client.now()
+	if l.ended == nil && timeLeft(now, l.until) <= 0 {
+		l.loseLocked(now, l.expiry())
+	}
+	return now
+}
+
+func (l *Lease) lose(cause error) {
+	now := l.enter()
+	defer l.mu.Unlock()
+	if l.ended == nil {
+		l.loseLocked(now, cause)
+	}
+}
+
+func (l *Lease) loseLocked(now time.Time, cause error) {
+	release := l.end(now, cause)
+	l.client.quorum.send(&release)
+	l.client.leases.Remove(&l.entry)
+}
+
+// end gives the lease up locally, which must come first, and returns the release to send.
+func (l *Lease) end(now time.Time, cause error) node.Op {
+	l.ended, l.trouble = cause, nil
+	if now.Before(l.until) {
+		l.until = now
+	}
+	for _, cancel := range l.cancels {
+		cancel(cause)
+	}
+	l.cancels = nil
+	l.claim.End()
+	return node.Op{Kind: node.Release, Queued: l.queued, Claim: l.claim, Value: l.value}
+}

@@ -1,0 +1,170 @@
+package redlock
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/seam"
+)
+
+const (
+	defaultTTL         = 10 * time.Second
+	defaultGuard       = 10 * time.Second
+	defaultDriftFactor = 0.01
+	defaultNodeTimeout = 500 * time.Millisecond
+
+	maxDriftFactor = 0.5
+	maxDuration    = 365 * 24 * time.Hour
+	maxNameBytes   = 4096
+	maxLabelBytes  = 512
+)
+
+// Option configures a [Client].
+type Option interface{ configure(*config) }
+
+// LockOption configures one lock call. Given to [New] or [Open], it sets that client's default.
+type LockOption interface {
+	Option
+	adjust(*terms)
+}
+
+type config struct {
+	validity
+	prefix      string
+	nodeTimeout time.Duration
+	logger      *slog.Logger
+	now         func() time.Time
+	defaults    terms
+}
+
+// terms is what a call asks for, apart from the name.
+type terms struct {
+	ttl       time.Duration
+	noRenewal bool
+	label     string
+}
+
+type clientOption func(*config)
+
+func (o clientOption) configure(c *config) { o(c) }
+
+type lockOption func(*terms)
+
+func (o lockOption) configure(c *config) { o(&c.defaults) }
+func (o lockOption) adjust(t *terms)     { o(t) }
+
+func init() {
+	seam.WithClock = func(now func() time.Time) any { return clientOption(func(c *config) { c.now = now }) }
+}
+
+// WithRestartGuard sets how long a node that may have lost locks is kept from voting; the default is
+// 10 s. It is also the longest outage that a lease rides out, whatever its TTL. All clients of a node
+// must agree on it. 0 turns the guard off, and then one restart can give a lock two holders.
+func WithRestartGuard(d time.Duration) Option {
+	return clientOption(func(c *config) { c.guard = d })
+}
+
+// WithPrefix puts s before every name to make its Redis key. There is none by default.
+func WithPrefix(s string) Option {
+	return clientOption(func(c *config) { c.prefix = s })
+}
+
+// WithDriftFactor sets how much faster than the client's a node's clock may run, from 0 to 0.5. The
+// default is 0.01. That share of a lease, and 2 ms more, is given up.
+func WithDriftFactor(f float64) Option {
+	return clientOption(func(c *config) { c.driftFactor = f })
+}
+
+// WithNodeTimeout sets how long a node may take over one request before it counts as down; the
+// default is 500 ms. Calls that a majority can decide never wait for it.
+func WithNodeTimeout(d time.Duration) Option {
+	return clientOption(func(c *config) { c.nodeTimeout = d })
+}
+
+// WithLogger sets where the client logs. Without it, changes of a node's state go to [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return clientOption(func(c *config) { c.logger = logger })
+}
+
+// WithTTL sets how long the lock outlives a holder that crashes; the default is 10 s.
+func WithTTL(d time.Duration) LockOption {
+	return lockOption(func(t *terms) { t.ttl = d })
+}
+
+// WithoutRenewal makes the lease end at its TTL unless it is extended. By default a lease is renewed
+// until it is unlocked.
+func WithoutRenewal() LockOption {
+	return lockOption(func(t *terms) { t.noRenewal = true })
+}
+
+// WithLabel sets how the holder is described to others, in up to 512 bytes. The default is host:pid.
+func WithLabel(s string) LockOption {
+	return lockOption(func(t *terms) { t.label = s })
+}
+
+func newConfig(opts []Option) (config, error) {
+	host, _ := os.Hostname() // a label without it still has the pid
+	c := config{
+		validity:    validity{guard: defaultGuard, driftFactor: defaultDriftFactor},
+		nodeTimeout: defaultNodeTimeout,
+		now:         time.Now,
+		defaults:    terms{ttl: defaultTTL, label: fmt.Sprintf("%s:%d", host, os.Getpid())},
+	}
+	for _, opt := range opts {
+		if opt == nil {
+			return c, invalid("", "an option is nil")
+		}
+		opt.configure(&c)
+	}
+	switch {
+	case !(c.driftFactor >= 0 && c.driftFactor <= maxDriftFactor):
+		return c, invalid("", "the drift factor %v is not between 0 and %v", c.driftFactor, maxDriftFactor)
+	case c.guard < 0 || c.guard > maxDuration:
+		return c, invalid("", "the restart guard %v is not between 0 and a year", c.guard)
+	case c.guard > 0 && c.of(c.guard) <= 0:
+		return c, invalid("", "clock drift would consume the whole restart guard of %v", c.guard)
+	case c.nodeTimeout < time.Millisecond || c.nodeTimeout > maxDuration:
+		return c, invalid("", "the node timeout %v is not between 1ms and a year", c.nodeTimeout)
+	case len(c.prefix) > maxNameBytes:
+		return c, invalid("", "the prefix is %d bytes; the limit is %d", len(c.prefix), maxNameBytes)
+	case strings.HasPrefix(c.prefix, node.ReservedPrefix):
+		return c, invalid("", "the prefix %q is reserved", node.ReservedPrefix)
+	}
+	c.guard = time.Duration(millis(c.guard)) * time.Millisecond
+	return c, c.checkTerms("", &c.defaults)
+}
+
+func (c *config) checkTerms(name string, t *terms) error {
+	if len(t.label) > maxLabelBytes {
+		return invalid(name, "the label is %d bytes; the limit is %d", len(t.label), maxLabelBytes)
+	}
+	return c.checkTTL(name, t.ttl)
+}
+
+func (c *config) checkTTL(name string, ttl time.Duration) error {
+	switch {
+	case ttl <= 0 || ttl > maxDuration:
+		return invalid(name, "the TTL %v must be positive and at most a year", ttl)
+	case c.of(ttl) <= 0:
+		return invalid(name, "clock drift would consume the whole TTL of %v; did you leave out a unit such as time.Second?", ttl)
+	}
+	return nil
+}
+
+// key returns the Redis key of a name.
+func (c *config) key(name string) (node.Key, error) {
+	key := c.prefix + name
+	switch {
+	case name == "":
+		return node.Key{}, invalid("", "the lock's name is empty")
+	case len(name) > maxNameBytes:
+		return node.Key{}, invalid(name, "the name is %d bytes; the limit is %d", len(name), maxNameBytes)
+	case strings.HasPrefix(key, node.ReservedPrefix):
+		return node.Key{}, invalid(name, "keys that start with %q are reserved", node.ReservedPrefix)
+	}
+	return node.NewKey(key), nil
+}

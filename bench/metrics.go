@@ -1,0 +1,115 @@
+package main
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/HdrHistogram/hdrhistogram-go"
+)
+
+// A metric names a figure that a run yields. It heads a column and keys the JSON.
+type metric string
+
+const (
+	perSecond       metric = "locks/s"
+	waitP50         metric = "p50 ms"
+	waitP99         metric = "p99 ms"
+	waitMax         metric = "max ms"
+	roundTripP50    metric = "rtt ms"
+	roundTrips      metric = "p50/rtt"
+	allocsPerLock   metric = "allocs"
+	closeTime       metric = "close ms"
+	retaken         metric = "retaken %"
+	gapP50          metric = "gap ms"
+	requestsPerLock metric = "requests"
+	handOffP50      metric = "hand-off ms"
+	handOffMax      metric = "hand-off max ms"
+	goroutinesLate  metric = "goroutines"
+	goroutineGrowth metric = "goroutine growth"
+	heapLate        metric = "heap MB"
+	heapGrowth      metric = "heap growth"
+)
+
+// A column explains a metric.
+type column struct {
+	metric  metric
+	meaning string
+}
+
+// columns lists every metric in the order of the table.
+var columns = []column{
+	{perSecond, "Lock+Unlock pairs a second; the clock stops after the client's Close"},
+	{waitP50, "median time in Lock; on one name, a wait cut short by the end of the run counts as far as it got"},
+	{waitP99, "99th percentile of the time in Lock"},
+	{waitMax, "longest time in Lock"},
+	{roundTripP50, "median PING over the delayed link, just before the run"},
+	{roundTrips, "median time in Lock, in measured round trips"},
+	{allocsPerLock, "heap allocations of the whole process per Lock+Unlock"},
+	{closeTime, "from the end of the run to the end of Close"},
+	{retaken, "sections that went to the goroutine that had just released"},
+	{gapP50, "median time from the call of Unlock to the next section, when that is another goroutine's"},
+	{requestsPerLock, "commands that clients sent to one healthy node per acquisition, from INFO commandstats; a script call is one, whatever it carries or runs"},
+	{handOffP50, "median time from the call of Unlock to the return of Lock in the one other process that waits"},
+	{handOffMax, "longest hand-off"},
+	{goroutinesLate, "median in the last quarter of the run"},
+	{goroutineGrowth, "last quarter of the run over the second"},
+	{heapLate, "median live heap in the last quarter of the run"},
+	{heapGrowth, "last quarter of the run over the second"},
+}
+
+func (m metric) higherIsBetter() bool { return m == perSecond }
+
+// figures are the metrics of one run. What could not be measured is absent.
+type figures map[metric]float64
+
+func (f figures) setRatio(m metric, over, under float64) {
+	if under > 0 {
+		f[m] = over / under
+	}
+}
+
+func (f figures) setPercentile(m metric, h *histogram, percentile float64) {
+	if h.counts.TotalCount() > 0 {
+		f[m] = milliseconds(time.Duration(h.counts.ValueAtPercentile(percentile)))
+	}
+}
+
+func (f figures) setWaits(waits *histogram) {
+	f.setPercentile(waitP50, waits, 50)
+	f.setPercentile(waitP99, waits, 99)
+	f.setPercentile(waitMax, waits, 100)
+}
+
+func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
+
+// A histogram holds durations of up to an hour to three digits. Only record is
+// safe for concurrent use.
+type histogram struct {
+	mu     sync.Mutex
+	counts *hdrhistogram.Histogram
+}
+
+func newHistogram() *histogram {
+	return &histogram{counts: hdrhistogram.New(1, int64(time.Hour), 3)}
+}
+
+func (h *histogram) record(d time.Duration) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	_ = h.counts.RecordValue(int64(min(max(d, 0), time.Hour))) // fails only out of range
+}
+
+// A summary is one metric over several runs.
+type summary struct {
+	Median float64 `json:"median"`
+	Min    float64 `json:"min"`
+	Max    float64 `json:"max"`
+}
+
+// summarize needs at least one value.
+func summarize(values []float64) summary {
+	sorted := slices.Sorted(slices.Values(values))
+	n := len(sorted)
+	return summary{Median: (sorted[(n-1)/2] + sorted[n/2]) / 2, Min: sorted[0], Max: sorted[n-1]}
+}

@@ -210,8 +210,11 @@ func (r *request) undo(kind node.Kind, refused refusal) *node.Op {
 
 // withdraw undoes a refused attempt and leaves the nodes' queues.
 func (r *request) withdraw(refused refusal) {
-	if refused.round != nil || r.queued {
+	switch {
+	case r.queued || refused.round != nil && r.ticket != 0:
 		r.client.quorum.send(r.undo(node.Release, refused))
+	case refused.round != nil:
+		r.client.quorum.send(r.undo(node.Rollback, refused))
 	}
 }
 
@@ -220,12 +223,7 @@ func (r *request) requeue(refused refusal) {
 	r.queued = true
 	op := r.undo(node.Requeue, refused)
 	op.Ticket, op.From = r.ticket, strconv.Itoa(refused.blockedKey()+1)
-	for i, n := range r.client.quorum.nodes {
-		// A node that answered busy has granted nothing, and has queued the call already.
-		if refused.round == nil || refused.round.replies[i].Status != node.Busy || op.Claim.Doubted(i) {
-			n.Submit(op, false)
-		}
-	}
+	r.client.quorum.send(op)
 }
 
 // obstacles yields what blocked the attempt, for each node that answered busy.

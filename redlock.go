@@ -116,6 +116,7 @@ func newClient(config config, nodes []*redis.Client, addrs []string) *Client {
 	c.open, c.stop = context.WithCancel(context.Background())
 	shared := &node.Config{
 		ClientID: c.id,
+		Nodes:    len(nodes),
 		Guard:    c.guard,
 		Timeout:  c.nodeTimeout,
 		Now:      c.now,

@@ -37,7 +37,7 @@ func (r *request) tryLock() (*Lease, error) {
 			blocked = true
 			settled = settled && now.Sub(firstSeen[obstacle.ID]) > settleTime+4*c.quorum.roundTrip()
 		}
-		if blocked && settled && c.patience(splits) >= min(settleTime/2, c.nodeTimeout) || splits >= maxSplits {
+		if blocked && settled && !refused.round.tally.winnable() || splits >= maxSplits {
 			return nil, refused.reason
 		}
 		r.pause(c.backoff(min(splits, 6)))

@@ -86,7 +86,7 @@ var refusals = []struct {
 	state  State
 	advice string
 }{
-	{[]string{"WRONGPASS", "NOAUTH", "invalid password", "without any password configured"}, Unfit,
+	{[]string{"WRONGPASS", "NOAUTH", "unauthenticated", "invalid password", "without any password configured"}, Unfit,
 		"refuses the login; check the user name and password"},
 	{[]string{"NOPERM", "ACL failure", "The user executing the script"}, Unfit,
 		"denies a command or key; allow it in the user's ACL"},

@@ -53,7 +53,7 @@ func (n *Node) doubt(b *batch) {
 	}
 	for _, op := range b.ops {
 		if op.Kind.plants() {
-			op.Claim.doubted.Or(uint64(SetOf(n.index)))
+			op.Claim.doubted.add(n.index)
 		}
 	}
 	n.mu.Lock()
@@ -68,7 +68,7 @@ func (n *Node) succeed(b *batch, examined bool, fault *Fault) {
 	n.mu.Lock()
 	if b.sentAt.Before(n.doubtUntil) {
 		for _, op := range b.ops {
-			if op.Kind.releases() && op.Claim.Doubted(n.index) {
+			if op.Kind.releases() && op.Claim.doubted.has(n.index) {
 				n.postpone(op) // what it undoes may still arrive
 			}
 		}
@@ -133,7 +133,7 @@ func (n *Node) postpone(op *Op) {
 	}
 	again := &Op{Kind: op.Kind, Queued: op.Queued, Claim: op.Claim, Value: op.Value, TTL: op.TTL}
 	if op.Kind == Requeue {
-		again.Kind = rollback // by then the call may have stopped waiting
+		again.Kind = Rollback // by then the call may have stopped waiting
 	}
 	n.backlog = append(n.backlog, again)
 }

@@ -20,6 +20,7 @@ const (
 // Config is what all the nodes of one client share.
 type Config struct {
 	ClientID string
+	Nodes    int
 	Guard    time.Duration
 	Timeout  time.Duration
 	Now      func() time.Time
@@ -101,7 +102,17 @@ func (n *Node) deliver(op *Op, reply Reply) {
 	}
 }
 
-func (n *Node) reached(op *Op) bool { return Set(op.Claim.sent.Load())&SetOf(n.index) != 0 }
+func (n *Node) reached(op *Op) bool { return op.Claim.sent.has(n.index) }
+
+// moot reports whether op has been overtaken by events: it plants for a claim that has ended, or
+// undoes an attempt that this node refused, and queued if it was asked to.
+func (n *Node) moot(op *Op) bool {
+	if op.Kind.plants() {
+		return op.Claim.ended.Load()
+	}
+	return (op.Kind == Requeue || op.Kind == Rollback) && n.config.Nodes <= setSize &&
+		op.Claim.refused.has(n.index) && !op.Claim.doubted.has(n.index)
+}
 
 // Flush gives the releases that the node has not confirmed one last try, and waits for the outcome.
 func (n *Node) Flush() {

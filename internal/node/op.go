@@ -15,7 +15,7 @@ const (
 	Stamp    Kind = 'S' // store a token where the keys are still held
 	Release  Kind = 'R' // give up the keys and any place in their queues
 	Requeue  Kind = 'Q' // give up the keys and stand in a queue
-	rollback Kind = 'K' // give up the keys and leave the queues alone
+	Rollback Kind = 'K' // give up the keys and leave the queues alone
 	Survey   Kind = 'U' // ask whether the node is fresh
 	Adopt    Kind = 'O' // let a fresh node skip its guard
 	look     Kind = 'L' // learn the node's fitness and change nothing
@@ -24,7 +24,7 @@ const (
 // plants reports whether the operation can leave a key or a token mark behind.
 func (k Kind) plants() bool { return k == Acquire || k == Renew || k == Stamp }
 
-func (k Kind) releases() bool { return k == Release || k == Requeue || k == rollback }
+func (k Kind) releases() bool { return k == Release || k == Requeue || k == Rollback }
 
 // markBuckets and the hash that picks one are part of the stored format.
 const markBuckets = 4096
@@ -44,19 +44,27 @@ func NewKey(name string) Key {
 	return Key{name: name, hash: sum, bucket: uint16((sum ^ sum>>32) % markBuckets)}
 }
 
-// Set is a set of nodes. Beyond 64 nodes some share a bit, which every use tolerates.
+// Set is a set of nodes. Beyond 64 nodes some share a bit, so a set may seem to have a node too many.
 type Set uint64
 
+const setSize = 64
+
 // SetOf returns the set of one node.
-func SetOf(index int) Set { return 1 << (index % 64) }
+func SetOf(index int) Set { return 1 << (index % setSize) }
+
+type sharedSet struct{ bits atomic.Uint64 }
+
+func (s *sharedSet) add(index int)      { s.bits.Or(uint64(SetOf(index))) }
+func (s *sharedSet) has(index int) bool { return Set(s.bits.Load())&SetOf(index) != 0 }
 
 // Claim tracks where one owner may have left keys, so that a release goes wherever it could
 // matter, and nothing is planted after it.
 type Claim struct {
 	Keys    []Key
 	oneKey  [1]Key
-	sent    atomic.Uint64 // nodes that were sent something that plants
-	doubted atomic.Uint64 // nodes where that may still be on its way
+	sent    sharedSet // nodes that were sent something that plants
+	doubted sharedSet // nodes where that may still be on its way
+	refused sharedSet // nodes that answered busy, and so granted nothing
 	ended   atomic.Bool
 }
 
@@ -66,9 +74,6 @@ func NewClaim(keys []Key) *Claim {
 	claim.Keys = append(claim.oneKey[:0], keys...)
 	return claim
 }
-
-// Doubted reports whether a request that was given up on may yet plant the claim on a node.
-func (c *Claim) Doubted(index int) bool { return Set(c.doubted.Load())&SetOf(index) != 0 }
 
 // End drops the claim's planting operations that have not left yet. It must precede the release.
 func (c *Claim) End() { c.ended.Store(true) }

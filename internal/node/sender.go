@@ -69,8 +69,8 @@ func (n *Node) send() error {
 	return nil
 }
 
-// fill moves what may leave now from the queue to b. It appends to spent the operations whose claim
-// ended while they waited.
+// fill moves what may leave now from the queue to b. It appends to spent the operations that
+// became moot while they waited.
 func (n *Node) fill(b *batch, spent []*Op) []*Op {
 	if len(n.queue) == 0 || len(n.flying) >= n.window() {
 		return spent
@@ -84,7 +84,7 @@ func (n *Node) fill(b *batch, spent []*Op) []*Op {
 			break
 		}
 		switch {
-		case op.Kind.plants() && op.Claim.ended.Load():
+		case n.moot(op):
 			spent = append(spent, op)
 		case touches(op, n.flyingKeys) || touches(op, heldBack):
 			if heldBack == nil {
@@ -94,7 +94,7 @@ func (n *Node) fill(b *batch, spent []*Op) []*Op {
 			kept = append(kept, op)
 		default:
 			if op.Kind.plants() {
-				op.Claim.sent.Or(uint64(SetOf(n.index)))
+				op.Claim.sent.add(n.index)
 			}
 			b.add(op)
 		}
@@ -168,6 +168,9 @@ func (n *Node) carry(b *batch, examine bool) {
 	}
 	n.succeed(b, res.fitness != "unknown", fault)
 	for i, op := range b.ops {
+		if b.replies[i].Status == Busy {
+			op.Claim.refused.add(n.index)
+		}
 		n.deliver(op, b.replies[i])
 	}
 	for _, call := range b.woken {

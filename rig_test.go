@@ -1,0 +1,209 @@
+package redlock_test
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/chaos"
+	"github.com/redlock/redlock/internal/testenv"
+)
+
+const recordKey = "__redlock:node"
+
+var quiet = redlock.WithLogger(slog.New(slog.DiscardHandler))
+
+// rig is five nodes and the test that uses them.
+type rig struct {
+	*testing.T
+	*chaos.Cluster
+	guard time.Duration // also the default TTL
+	opts  []redlock.Option
+}
+
+// simulate runs test with default settings, in virtual time.
+func simulate(t *testing.T, test func(*rig), opts ...chaos.Option) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		test(&rig{T: t, Cluster: testenv.Simulated(t, 5, opts...), guard: 10 * time.Second})
+	})
+}
+
+// onReal runs test on real servers, with a short guard that has already passed.
+func onReal(t *testing.T, test func(*rig), opts ...chaos.Option) {
+	t.Helper()
+	t.Parallel()
+	r := &rig{T: t, Cluster: testenv.Real(t, 5, opts...), guard: 1500 * time.Millisecond}
+	r.opts = []redlock.Option{redlock.WithRestartGuard(r.guard), redlock.WithTTL(r.guard)}
+	r.skipFirstGuard()
+	test(r)
+}
+
+// onBoth runs test in simulation and on real servers.
+func onBoth(t *testing.T, test func(*rig)) {
+	t.Helper()
+	t.Parallel()
+	t.Run("simulated", func(t *testing.T) { simulate(t, test) })
+	t.Run("real", func(t *testing.T) { onReal(t, test) })
+}
+
+// skipFirstGuard backdates the records of servers that have only just started.
+func (r *rig) skipFirstGuard() {
+	c := r.client()
+	for i := range r.Addrs() {
+		r.eventually("a record", func() bool {
+			_, _ = c.TryLock(r.Context(), "first use")
+			return r.Node(i).Exists(r.Context(), recordKey).Val() == 1
+		})
+	}
+	require.NoError(r, c.Close())
+	for i := range r.Addrs() {
+		require.NoError(r, r.Node(i).HSet(r.Context(), recordKey, "since", 0).Err())
+	}
+}
+
+// peer is a client with a network path of its own.
+type peer struct {
+	*redlock.Client
+	*chaos.Link
+}
+
+func (r *rig) client(opts ...redlock.Option) peer {
+	link := r.NewLink()
+	c, err := redlock.New(link.Clients(), slices.Concat([]redlock.Option{quiet}, r.opts, opts)...)
+	require.NoError(r, err)
+	r.Cleanup(func() { c.Close() })
+	return peer{c, link}
+}
+
+// warm returns a client that is connected to every node, so that a fault hits a command and not a handshake.
+func (r *rig) warm(opts ...redlock.Option) peer {
+	p := r.client(opts...)
+	lease := r.lock(p, "warm-up")
+	p.Settle()
+	require.NoError(r, lease.Unlock(r.Context()))
+	r.awaitKey("warm-up", 0)
+	p.Settle()
+	return p
+}
+
+func (r *rig) within(d time.Duration) context.Context {
+	ctx, cancel := context.WithTimeout(r.Context(), d)
+	r.Cleanup(cancel)
+	return ctx
+}
+
+func (r *rig) lock(p peer, name string, opts ...redlock.LockOption) *redlock.Lease {
+	r.Helper()
+	lease, err := p.Lock(r.within(5*r.guard), name, opts...)
+	require.NoError(r, err)
+	return lease
+}
+
+func (r *rig) try(p peer, name string, opts ...redlock.LockOption) *redlock.Lease {
+	r.Helper()
+	lease, err := p.TryLock(r.Context(), name, opts...)
+	require.NoError(r, err)
+	return lease
+}
+
+func (r *rig) refused(kind error, p peer, name string, opts ...redlock.LockOption) error {
+	r.Helper()
+	_, err := p.TryLock(r.Context(), name, opts...)
+	require.ErrorIs(r, err, kind)
+	return err
+}
+
+func (r *rig) unlock(lease *redlock.Lease) {
+	r.Helper()
+	require.NoError(r, lease.Unlock(r.Context()))
+}
+
+type outcome struct {
+	lease *redlock.Lease
+	err   error
+	at    time.Time
+}
+
+// lockLater starts a Lock and returns where its outcome will arrive.
+func (r *rig) lockLater(ctx context.Context, p peer, name string, opts ...redlock.LockOption) <-chan outcome {
+	done := make(chan outcome, 1)
+	go func() {
+		lease, err := p.Lock(ctx, name, opts...)
+		done <- outcome{lease, err, time.Now()}
+	}()
+	return done
+}
+
+func (r *rig) granted(done <-chan outcome) outcome {
+	r.Helper()
+	select {
+	case got := <-done:
+		require.NoError(r, got.err)
+		return got
+	case <-time.After(5 * r.guard):
+		require.FailNow(r, "the lock was not granted")
+		return outcome{}
+	}
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(3 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
+		require.True(r, time.Now().Before(deadline), "still waiting for %s", what)
+	}
+}
+
+// copies counts the nodes that have a key, among the given ones or all.
+func (r *rig) copies(key string, nodes ...int) (n int) {
+	for i := range r.Addrs() {
+		if len(nodes) == 0 || slices.Contains(nodes, i) {
+			n += int(r.Node(i).Exists(r.Context(), key).Val())
+		}
+	}
+	return n
+}
+
+func (r *rig) awaitKey(key string, copies int, nodes ...int) {
+	r.Helper()
+	r.eventually("the right number of copies of "+key, func() bool { return r.copies(key, nodes...) == copies })
+}
+
+func (r *rig) awaitWaiters(name string, n int) {
+	r.Helper()
+	for i := range r.Addrs() {
+		r.eventually("the waiters", func() bool {
+			return r.Node(i).ZCard(r.Context(), "__redlock:queue:"+name).Val() == int64(n)
+		})
+	}
+}
+
+// awaitClean waits until every node has nothing but its record.
+func (r *rig) awaitClean() {
+	r.Helper()
+	for i := range r.Addrs() {
+		r.eventually("a clean keyspace", func() bool {
+			return slices.Equal([]string{recordKey}, r.Node(i).Keys(r.Context(), "*").Val())
+		})
+	}
+}
+
+// each applies a fault to several nodes.
+func (r *rig) each(fault func(int) error, nodes ...int) {
+	r.Helper()
+	for _, i := range nodes {
+		require.NoError(r, fault(i))
+	}
+}
+
+func (r *rig) do(args ...any) func(int) error {
+	return func(i int) error { return r.Node(i).Do(r.Context(), args...).Err() }
+}
+
+var all = []int{0, 1, 2, 3, 4}

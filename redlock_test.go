@@ -184,7 +184,7 @@ func TestStateDoesNotGrowWithNamesUsed(t *testing.T) {
 		}
 		wg.Wait()
 		r.awaitClean()
-		assert.LessOrEqual(r, r.Node(0).HLen(r.Context(), recordKey).Val(), int64(4096+8))
+		assert.LessOrEqual(r, r.Node(0).HLen(r.Context(), recordKey).Val(), int64(4096+9))
 		assert.Greater(r, r.lock(r.client(), "old").Token(), first.Token())
 	})
 }
@@ -194,7 +194,7 @@ func TestStoredFormatOne(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		c := r.warm()
 		mark := time.Now().Add(time.Hour).UnixMicro()
-		r.each(r.do("HSET", recordKey, "600", mark), all...)
+		r.each(r.do("HSET", recordKey, "600", mark, "top", mark), all...)
 		r.each(r.do("SET", "held", "redlock1 AAAAAAAAAAAAAAAA00000001001 +w 1700000000000000 old host:1", "PX", 60000), all...)
 		assert.Equal(r, mark+1, r.try(c, "stock").Token())
 		assert.ErrorContains(r, r.refused(redlock.ErrBusy, c, "held"), `held by "old host:1"`)

@@ -49,6 +49,7 @@ type Node struct {
 	idle       int                 // senders waiting for work
 	summoned   bool                // a sender is on its way to the queue
 	stopped    bool
+	crowded    int // above 0 if a recent batch was more than one caller's work
 	health
 }
 

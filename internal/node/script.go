@@ -19,12 +19,10 @@ const (
 //go:embed lua
 var luaFiles embed.FS
 
-// script returns the batch script and its digest. Redis builds every function of a script anew on
-// each call, so those that most batches never need are wrapped in one, general.
+// script returns the batch script and its digest.
 var script = sync.OnceValues(func() (source, digest string) {
-	source = lua("prelude", "guard", "marks", "state") +
-		"local function general()\n" + lua("holders", "queue", "operations") + "end\n" +
-		lua("batch")
+	source = strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"),
+		"--[[general]]", lua("holders", "queue", "operations"), 1)
 	sum := sha1.Sum([]byte(source))
 	return source, hex.EncodeToString(sum[:])
 })

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 
@@ -15,6 +16,11 @@ import (
 const (
 	windowStep = 400 * time.Microsecond
 	maxWindow  = 16
+)
+
+const (
+	maxYields   = 8
+	crowdMemory = 4 // batches
 )
 
 func (n *Node) window() int {
@@ -46,6 +52,7 @@ func (n *Node) send() error {
 	defer n.mu.Unlock()
 	n.summoned = false
 	for !n.stopped {
+		n.gather()
 		spent = n.fill(&b, spent[:0])
 		if len(b.ops) == 0 && len(spent) == 0 {
 			n.idle++
@@ -67,6 +74,29 @@ func (n *Node) send() error {
 		n.land(&b)
 	}
 	return nil
+}
+
+// gather lets callers that are ready to run add to the queue, for as long as that makes it longer. A
+// request costs as much as ten operations, and callers woken by one reply come back together. A lone
+// caller is not kept waiting.
+func (n *Node) gather() {
+	if n.crowded == 0 || len(n.flying) >= n.window() {
+		return
+	}
+	n.summoned = true
+	for range maxYields {
+		queued := len(n.queue)
+		if queued == 0 || queued >= maxBatchOps {
+			break
+		}
+		n.mu.Unlock()
+		runtime.Gosched()
+		n.mu.Lock()
+		if len(n.queue) == queued {
+			break
+		}
+	}
+	n.summoned = false
 }
 
 // fill moves what may leave now from the queue to b. It appends to spent the operations that
@@ -106,6 +136,10 @@ func (n *Node) fill(b *batch, spent []*Op) []*Op {
 	}
 	if len(b.ops) > 0 {
 		n.flying = append(n.flying, b)
+		n.crowded = max(n.crowded-1, 0)
+		if len(b.ops) > 2 {
+			n.crowded = crowdMemory
+		}
 	}
 	if b.full() {
 		n.summon()

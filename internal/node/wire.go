@@ -33,6 +33,7 @@ type batch struct {
 
 	args    []any
 	kinds   []byte
+	ttl     int64 // of the last plain acquisition encoded
 	order   []int // for each operation as the script numbers them, its index in ops
 	replies []Reply
 	woken   []uint64
@@ -68,19 +69,28 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 	if examine {
 		duty = "l"
 	}
+	var lowest, highest *int64
 	for _, op := range b.ops {
 		switch {
 		case plainRelease(op):
 			releases += len(op.Claim.Keys)
 		case op.Kind.plants():
 			buckets, duty = buckets+len(op.Claim.Keys), "v"
+			if lowest == nil || op.Token < *lowest {
+				lowest = &op.Token
+			}
+			if highest == nil || op.Token > *highest {
+				highest = &op.Token
+			}
 		case op.Kind == Survey || op.Kind == Adopt:
 			duty = "v"
+		case op.Kind == Release && op.To != nil && duty == "-":
+			duty = "l" // a missing key proves nothing on a guarded node
 		}
 	}
 	const kindsArg = deadlineArg + 2
 	b.args = append(b.args, nil, nil, 1, recordKey, config.Guard.Milliseconds(), nil, duty, nil,
-		releases, buckets, waiterLife.Milliseconds(), &config.ClientID)
+		releases, buckets, waiterLife.Milliseconds(), &config.ClientID, lowest, highest)
 	key := len(b.args)
 	bucket := key + 2*releases
 	b.args = append(b.args, make([]any, 2*releases+buckets)...)
@@ -111,12 +121,16 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 
 func (b *batch) encodeOp(op *Op, keys []Key) {
 	if plainAcquire(op) {
-		kind := byte('l')
-		if op.Ticket == 0 {
-			kind = 't'
+		kind := byte('a') // the letters are explained in lua/batch.lua
+		if op.Ticket != 0 {
+			kind++
+		}
+		if op.TTL != b.ttl {
+			kind, b.ttl = kind+2, op.TTL
+			b.args = append(b.args, &op.TTL)
 		}
 		b.kinds = append(b.kinds, kind)
-		b.args = append(b.args, &keys[0].name, &op.Value, &op.TTL, &op.Token)
+		b.args = append(b.args, &keys[0].name, &op.Value)
 		return
 	}
 	b.kinds = append(b.kinds, byte(op.Kind))

@@ -1,101 +1,70 @@
--- Runs the batch. A lone holder's release and the acquisition of a free key without waiters are
--- nearly all the traffic, and are handled here with the fewest calls. Everything else goes to the
--- general operations, whose functions are built only if one is needed.
+-- Runs the operations. The acquisition of a free key without waiters is nearly all of them, and takes
+-- one call. Redis builds a script's functions anew on every run, so those of the general operations
+-- are built only when one is needed.
 
-local operations, wake
-local doubtful = false -- whether a release missed its key, which proves nothing on a guarded node
-
-local function run(index, kind, op)
-  if not operations then
-    operations, wake = general()
-  end
-  local ok, status, number, text = pcall(operations[kind], op)
-  if not ok then
-    report(index, 'error', 0, type(status) == 'table' and status.err or tostring(status))
-  elseif status then
-    doubtful = doubtful or kind == 'R'
-    report(index, status, number, text)
-  end
-end
-
-if releases > 0 then
-  local owned, count = {}, 0
-  for i = 1, releases do
-    local key, value = ARGV[8 + i], ARGV[8 + releases + i]
-    if present[i + 1] == value then
-      count = count + 1
-      owned[count] = key
-      if waiting and call('EXISTS', QUEUE .. key) == 1 then
-        unsettled[key] = true
-      end
-    else
-      if count > 0 then
-        call('DEL', unpack(owned, 1, count))
-        count = 0
-      end
-      run(i, 'R', {keys = {key}, value = value, ttl = '0'})
-    end
-  end
-  if count > 0 then
-    call('DEL', unpack(owned, 1, count))
-  end
-end
-
-if ARGV[3] ~= '-' then
-  reply[2], reply[3] = examine(ARGV[3] == 'v', bucket_base + 1, bucket_base + buckets)
-  if reply[2] == 'newer' then
-    return reply
-  end
-end
-
+local TOKEN = ' (%d+)' -- in a value, from the end of its owner on
 local ready, kinds, byte = reply[2] == 'ready', ARGV[4], string.byte
-local at, bucket = bucket_base + buckets, 0
-for i = 1, #kinds do
-  local kind = byte(kinds, i)
-  if kind >= 97 then
-    -- 't' tries one key, and 'l' also queues with its token as the ticket: key, value, ttl, token.
-    local key, value, ttl, token = ARGV[at + 1], ARGV[at + 2], ARGV[at + 3], ARGV[at + 4]
-    at, bucket = at + 4, bucket + 1
+local at, bucket, ttl = bucket_base + buckets, 0, nil
+local backed = false -- whether this batch backed a lease
+local run, wake_unsettled
+
+for i = missed and 1 - #missed or 1, #kinds do
+  local index, kind, op = releases + i, i > 0 and byte(kinds, i), nil
+  if not kind then
+    index = missed[#missed + i]
+    op = {kind = 'R', keys = {ARGV[10 + index]}, value = ARGV[10 + releases + index], ttl = '0'}
+  elseif kind >= 97 then
+    -- One key and its value. 'a' tries; 'b' also queues, with its token as the ticket. Both have the
+    -- TTL of the last 'c' or 'd', which are the same with a TTL first.
+    if kind >= 99 then
+      kind, ttl, at = kind - 2, ARGV[at + 1], at + 1
+    end
+    local key, value = ARGV[at + 1], ARGV[at + 2]
+    at, bucket = at + 2, bucket + 1
     if ready then
       local set = not (waiting and call('EXISTS', QUEUE .. key) == 1) and try('SET', key, value, 'NX', 'PX', ttl)
-      if set and set.ok then
-        backed = true
-        local mark = stamp(bucket, token, ceiling)
+      if not (set and set.ok) then
+        local token = match(value, TOKEN, 38)
+        op = {kind = 'A', keys = {key}, value = value, ttl = ttl, token = token,
+          ticket = kind == 98 and token or '0', from = '', bucket = bucket - 1}
+      elseif stamp then
+        local mark = stamp(bucket, match(value, TOKEN, 38), ceiling)
         if mark then
-          report(releases + i, 'unstamped', mark)
+          local n = #reply
+          reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4] = index, 'unstamped', mark, ''
         end
+        backed = true
       else
-        run(releases + i, 'A', {keys = {key}, value = value, ttl = ttl, token = token,
-          ticket = kind == 108 and token or '0', from = '', bucket = bucket - 1})
+        writes[written + 1], writes[written + 2], written = ARGV[bucket_base + bucket], highest, written + 2
       end
     end
   else
     -- A general operation: the number of keys, the keys, value, ttl, token, ticket, from.
-    local letter, count = sub(kinds, i, i), tonumber(ARGV[at + 1])
-    local last = at + 1 + count
-    run(releases + i, letter, {keys = {unpack(ARGV, at + 2, last)}, value = ARGV[last + 1], ttl = ARGV[last + 2],
-      token = ARGV[last + 3], ticket = ARGV[last + 4], from = ARGV[last + 5], bucket = bucket})
+    local last = at + 1 + ARGV[at + 1]
+    op = {kind = sub(kinds, i, i), keys = {unpack(ARGV, at + 2, last)}, value = ARGV[last + 1], ttl = ARGV[last + 2],
+      token = ARGV[last + 3], ticket = ARGV[last + 4], from = ARGV[last + 5], bucket = bucket}
     at = last + 5
-    if letter == 'A' or letter == 'N' or letter == 'S' then
-      bucket = bucket + count
+    if op.kind == 'A' or op.kind == 'N' or op.kind == 'S' then
+      bucket = bucket + #op.keys
     end
   end
-end
 
-if backed then
-  call('HSET', KEYS[1], 'used', int(now), unpack(writes))
-end
-
-if waiting and next(unsettled) then
-  if not operations then
-    operations, wake = general()
-  end
-  for key, stop in pairs(unsettled) do
-    pcall(wake, key, stop)
+  if op then
+    if not run then
+      run, wake_unsettled = (function()
+        --[[general]]
+      end)()
+    end
+    run(index, op)
   end
 end
 
-if doubtful and ARGV[3] == '-' then
-  reply[2], reply[3] = examine(false, 1, 0)
+if written > 0 and highest then
+  call('HSET', KEYS[1], 'used', time[1], 'top', highest, unpack(writes))
+elseif written > 0 or backed then
+  call('HSET', KEYS[1], 'used', time[1], unpack(writes))
+end
+if run then
+  wake_unsettled()
 end
 return reply

@@ -1,15 +1,21 @@
--- The operations. Each takes {keys, value, ttl, token, ticket, from, bucket} and returns nothing for
+-- The operations. Each takes {kind, keys, value, ttl, token, ticket, from, bucket} and returns nothing for
 -- plain success, or a status, a number and a text. Each may run twice with no harm.
 
 local operations = {}
 
+-- Stores the token for every key, and returns the highest mark that refused it.
 local function stamp_all(op, limit)
-  local highest
-  for i = 1, #op.keys do
-    local mark = stamp(op.bucket + i, op.token, limit)
-    highest = mark and math.max(mark, highest or 0) or highest
+  local obstacle
+  for i = op.bucket + 1, op.bucket + #op.keys do
+    if stamp then
+      local mark = stamp(i, op.token, limit)
+      obstacle = mark and math.max(mark, obstacle or 0) or obstacle
+    else
+      writes[written + 1], writes[written + 2], written = ARGV[bucket_base + i], highest, written + 2
+    end
   end
-  return highest
+  backed = true
+  return obstacle
 end
 
 -- Returns what keeps me from the key, and the ms until it goes by itself (-1 for never).
@@ -70,7 +76,6 @@ function operations.A(op)
     store(lock, me, ttl, old)
     leave(lock.key, waiter_of(me))
   end
-  backed = true
   local mark = stamp_all(op, ceiling)
   return mark and 'unstamped' or me.slot and 'done', mark, me.slot and int(me.slot)
 end
@@ -112,7 +117,7 @@ local function keep(key, me, value, ttl, plant)
 end
 
 local function renew(op, plant)
-  if reply[2] ~= 'ready' and reply[2] ~= 'guarded' and reply[2] ~= 'fresh' then
+  if not floor then
     return
   end
   local me, status = parse(op.value), nil
@@ -122,7 +127,6 @@ local function renew(op, plant)
   end
   if plant or not status then
     stamp_all(op, math.huge)
-    backed = true
   end
   return status
 end
@@ -206,4 +210,21 @@ end
 -- Look: nothing but the node's fitness.
 function operations.L() end
 
-return operations, wake
+-- One operation that fails must not fail its batch.
+local function run_one(index, op)
+  local ok, status, number, text = pcall(operations[op.kind], op)
+  if not ok then
+    report(index, 'error', 0, type(status) == 'table' and status.err or tostring(status))
+  elseif status then
+    report(index, status, number, text)
+  end
+end
+
+-- Wake-ups come last, when the batch's own waiters have joined.
+local function wake_all()
+  for key, stop in pairs(unsettled) do
+    pcall(wake, key, stop)
+  end
+end
+
+return run_one, wake_all

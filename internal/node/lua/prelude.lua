@@ -1,15 +1,17 @@
 -- The files in this folder make one script, which runs one batch of operations. script.go joins
 -- them and wire.go writes the arguments.
 --
--- KEYS[1]  the node's record
--- ARGV[1]  the client's guard in ms
--- ARGV[2]  node time in µs after which the batch is void; 0 for never
--- ARGV[3]  duty: 'v' to vote, 'l' to look at the node's fitness, '-' for neither
--- ARGV[4]  one letter for each operation that follows the buckets
--- ARGV[5]  R, the number of plain releases
--- ARGV[6]  B, the number of buckets
--- ARGV[7]  how long a waiter keeps its place without asking again, in ms
--- ARGV[8]  the client's id
+-- KEYS[1]   the node's record
+-- ARGV[1]   the client's guard in ms
+-- ARGV[2]   node time in µs after which the batch is void; 0 for never
+-- ARGV[3]   duty: 'v' to vote, 'l' to look at the node's fitness, '-' for neither
+-- ARGV[4]   one letter for each operation that follows the buckets
+-- ARGV[5]   R, the number of plain releases
+-- ARGV[6]   B, the number of buckets
+-- ARGV[7]   how long a waiter keeps its place without asking again, in ms
+-- ARGV[8]   the client's id
+-- ARGV[9]   the lowest token in the batch
+-- ARGV[10]  the highest
 -- then R keys, R values, B buckets (one for each key that may store a token), and the operations.
 --
 -- Lock keys travel in ARGV: in KEYS, one key denied by an ACL would fail the whole batch.
@@ -18,22 +20,24 @@
 -- {operation, status, number, text} for each operation that did anything but plainly succeed.
 
 local call, try, ARGV, tonumber, unpack, type = redis.call, redis.pcall, ARGV, tonumber, unpack, type
-local find, sub, match, format = string.find, string.sub, string.match, string.format
+local find, sub, match = string.find, string.sub, string.match
 
 local WAITING, QUEUE = '__redlock:waiting', '__redlock:queue:'
 
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
-local reply = {now, 'unknown', 0, ''}
 
 -- The client has given up on a late batch, and may already have sent the releases that follow it.
 if ARGV[2] ~= '0' and now > tonumber(ARGV[2]) then
-  reply[2] = 'late'
-  return reply
+  return {now, 'late', 0, ''}
 end
+
+local reply, duty = {now, 'unknown', 0, ''}, ARGV[3]
+local releases, buckets = tonumber(ARGV[5]), tonumber(ARGV[6])
+local bucket_base = 10 + 2 * releases
 
 -- Lua's own conversion rounds numbers from 1e14.
 local function int(n)
-  return format('%d', n)
+  return string.format('%d', n)
 end
 

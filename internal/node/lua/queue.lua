@@ -6,6 +6,13 @@ local LAPSES, CHANNEL = '__redlock:lapses:', '__redlock:wake:'
 local CLIENT_LENGTH, WAITER_LENGTH = 16, 24
 local LONGEST_RUN = 128 -- readers or permits looked at, and woken, at once
 
+local unsettled = {} -- keys whose waiters may now have their turn: true, or the waiter to stop at
+
+local function report(index, status, number, text)
+  local n = #reply
+  reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4] = index, status, number or 0, text or ''
+end
+
 local function waiter_of(holder)
   return sub(holder.owner, 1, WAITER_LENGTH) .. holder.class
 end

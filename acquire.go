@@ -28,6 +28,7 @@ type request struct {
 	ticket   int64 // the node time of arrival, once the call may queue
 	queued   bool  // an earlier operation may have put it in a node's queue
 	place    line.Place
+	join     *node.Op
 	listens  bool // it came to the front behind a holder, so there is no point in trying at once
 }
 

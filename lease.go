@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
 	"github.com/redlock/redlock/internal/schedule"
 )
@@ -30,6 +31,7 @@ type Lease struct {
 	vouched   time.Time // until then, by their own clocks, a majority has promised to keep them
 	trouble   *round    // the last renewal, if it failed
 	ended     error
+	successor *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
 	ctx       context.Context
 	cancels   []context.CancelCauseFunc
 
@@ -185,5 +187,6 @@ func (l *Lease) end(now time.Time, cause error) node.Op {
 	}
 	l.cancels = nil
 	l.claim.End()
+	l.admitSuccessor()
 	return node.Op{Kind: node.Release, Queued: l.queued, Claim: l.claim, Value: l.value}
 }

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"time"
 
+	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
 )
 
@@ -16,8 +17,11 @@ func (r *request) lock() (*Lease, error) {
 	lines := &r.client.lines
 	lease, last, err := r.wait(lines.Enter(&r.place))
 	// The next in line joins the nodes' queues before this call's release can reach them.
-	lineReason := lines.Leave(&r.place, lease != nil)
+	next, lineReason := lines.Leave(&r.place, lease != nil)
 	if lease != nil {
+		if next != nil {
+			lease.precede(next)
+		}
 		if r.client.stalling.Load() {
 			r.client.stalling.Store(false)
 		}
@@ -88,15 +92,37 @@ func (c *Client) enough(nodes node.Set) bool {
 	return bits.OnesCount64(uint64(nodes)) >= c.quorum.majority()
 }
 
-// AtFront takes the call's place in the nodes' queues, under the ticket of its arrival. Its own
-// goroutine is asleep in awaitFront, or on its way there from a refusal.
-func (r *request) AtFront(behindHolder bool) {
+// AtFront gives the call its ticket. Its own goroutine is asleep in awaitFront, or on its way there.
+func (r *request) AtFront(behindHolder bool) (canJoin bool) {
 	if r.attempts > 0 || len(r.keys) > 1 {
-		return // it is about to try anyway, and only that tells which key to queue on
+		return false // it is about to try anyway, and only that tells which key to queue on
 	}
-	if r.ticket = r.client.clock.at(r.arrived); r.ticket != 0 {
-		r.requeue(refusal{})
-		r.listens = behindHolder
+	if r.ticket = r.client.clock.at(r.arrived); r.ticket == 0 {
+		return false
+	}
+	holder := r.holder()
+	r.join = &node.Op{Kind: node.Join, Claim: node.NewClaim(r.keys), Value: holder.Value(), Ticket: r.ticket}
+	r.queued, r.listens = true, behindHolder
+	return true
+}
+
+// Join takes the call's place in the nodes' queues, under the ticket of its arrival.
+func (r *request) Join() { r.client.quorum.send(r.join) }
+
+// precede makes the next call in line join the nodes' queues when the lease lets others in.
+func (l *Lease) precede(next *line.Place) {
+	l.enter()
+	defer l.mu.Unlock()
+	l.successor = next
+	if l.ended != nil {
+		l.admitSuccessor()
+	}
+}
+
+func (l *Lease) admitSuccessor() {
+	if l.successor != nil {
+		l.client.lines.Join(l.successor)
+		l.successor = nil
 	}
 }
 

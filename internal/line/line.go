@@ -9,10 +9,13 @@ import (
 	"github.com/redlock/redlock/internal/node"
 )
 
-// Waiter is told when it comes to the front of its line. It is called with every line locked, before
-// the goroutine that left can go on to release, and must not block.
+// Waiter is the call that has a place. Its methods run with every line locked, and must not block.
 type Waiter interface {
-	AtFront(behindHolder bool)
+	// AtFront says that the call has come to the front, and asks whether it can Join.
+	AtFront(behindHolder bool) (canJoin bool)
+	// Join puts the call in the nodes' queues. It runs before the call ahead can release, so that no
+	// later arrival from another process is woken first.
+	Join()
 }
 
 // Place is one call's place in a line. Set the exported fields before Enter.
@@ -99,7 +102,10 @@ func (ls *Lines) Refused(p *Place, reason error) bool {
 }
 
 // Leave removes p and lets the next go ahead. It returns the line's last refusal, if there is one.
-func (ls *Lines) Leave(p *Place, granted bool) error {
+//
+// While p holds the lock exclusively the next has no use for a place in the nodes' queues, and can take
+// it in the same request as p's release. Leave then returns it, for a later Join.
+func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l, reason := p.line, p.line.reason
@@ -108,9 +114,10 @@ func (ls *Lines) Leave(p *Place, granted bool) error {
 	}
 	l.passive--
 	l.places.Remove(p.element)
+	p.line = nil
 	if l.places.Len() == 0 {
 		delete(ls.byKey, p.Key)
-		return reason
+		return nil, reason
 	}
 	if granted {
 		l.reason = nil
@@ -118,13 +125,26 @@ func (ls *Lines) Leave(p *Place, granted bool) error {
 	front := placeAt(l.places.Front())
 	alike := !p.Mode.Exclusive() && front.Mode == p.Mode
 	if !front.active {
-		front.Waiter.AtFront(granted && !alike)
+		if canJoin := front.Waiter.AtFront(granted && !alike); canJoin && granted && p.Mode.Exclusive() {
+			next = front
+		} else if canJoin {
+			front.Waiter.Join()
+		}
 		ls.activate(front)
 	}
 	if granted && alike {
 		ls.widen(l, p.Mode)
 	}
-	return reason
+	return next, reason
+}
+
+// Join has a place that Leave returned join the nodes' queues, unless it has left its line.
+func (ls *Lines) Join(p *Place) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if p.line != nil {
+		p.Waiter.Join()
+	}
 }
 
 // widen lets up to two more of the run at the front try. Each grant doing so drains a long run in a

@@ -115,14 +115,28 @@ func (n *Node) moot(op *Op) bool {
 		op.Claim.refused.has(n.index) && !op.Claim.doubted.has(n.index)
 }
 
-// Flush gives the releases that the node has not confirmed one last try, and waits for the outcome.
+// lastTry is how long Flush waits for a node that is known to be down, beyond the time to connect.
+const lastTry = 20 * time.Millisecond
+
+// Flush gives the releases that the node has not confirmed one last try, and waits for the outcome,
+// at most for the node timeout.
 func (n *Node) Flush() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.flushing = true
 	n.queueBacklog()
 	n.summon()
-	for n.releasing() {
+	limit, overdue := n.config.Timeout, false
+	if n.down != nil {
+		limit = min(limit, lastTry+5*n.RoundTrip())
+	}
+	defer time.AfterFunc(limit, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		overdue = true
+		n.quiet.Broadcast()
+	}).Stop()
+	for !overdue && n.releasing() {
 		n.quiet.Wait()
 	}
 }

@@ -16,6 +16,7 @@ const (
 	Release  Kind = 'R' // give up the keys and any place in their queues
 	Requeue  Kind = 'Q' // give up the keys and stand in a queue
 	Rollback Kind = 'K' // give up the keys and leave the queues alone
+	Join     Kind = 'J' // stand in a queue without asking for the key
 	Survey   Kind = 'U' // ask whether the node is fresh
 	Adopt    Kind = 'O' // let a fresh node skip its guard
 	look     Kind = 'L' // learn the node's fitness and change nothing

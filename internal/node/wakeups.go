@@ -1,8 +1,6 @@
 package node
 
 import (
-	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,28 +15,41 @@ const (
 )
 
 const (
+	// readSlice is how often a subscription looks up from its read. Closing it from outside instead
+	// can block on go-redis's lock for the whole of a handshake with a silent node.
+	readSlice        = 100 * time.Millisecond
 	pingInterval     = 5 * time.Second
 	resubscribeDelay = 500 * time.Millisecond
-	deniedDelay      = 30 * time.Second
+	// listenLinger is how long a subscription outlasts the last waiter, and how long a refusal stands.
+	listenLinger = 30 * time.Second
 )
 
 // wakeups is the part of a Node that listens for the turns of this client's waiters.
 type wakeups struct {
-	subscribe sync.Once
-	listening atomic.Bool
+	wantedUntil atomic.Int64 // since the clock's epoch
+	subscribing atomic.Bool  // keepListening is running
+	listening   atomic.Bool
 }
 
-// Listen subscribes to wake-ups, if that has not been done, and reports whether they are arriving.
+// Listen keeps a subscription to wake-ups for a while, and reports whether they are arriving.
 func (n *Node) Listen() bool {
-	n.subscribe.Do(func() { n.config.Go(n.keepListening) })
+	n.wantedUntil.Store(int64(n.config.Now().Sub(n.clock.epoch) + listenLinger))
+	if !n.subscribing.Swap(true) {
+		n.config.Go(n.keepListening)
+	}
 	return n.listening.Load()
 }
 
+func (n *Node) wanted() bool {
+	return n.ctx.Err() == nil && int64(n.config.Now().Sub(n.clock.epoch)) < n.wantedUntil.Load()
+}
+
 func (n *Node) keepListening() error {
-	for n.ctx.Err() == nil {
+	defer n.subscribing.Store(false)
+	for n.wanted() {
 		delay := resubscribeDelay
 		if n.isUp() && isRefusal(n.listen()) {
-			delay = deniedDelay
+			delay = listenLinger
 		}
 		select {
 		case <-time.After(delay):
@@ -54,30 +65,22 @@ func (n *Node) isUp() bool {
 	return n.down == nil
 }
 
-// listen reads one subscription until it fails. It does its own pings, because go-redis never waits
-// for the pong, and so keeps a connection that has silently died.
+// listen reads one subscription until it fails or is not wanted. It does its own pings, because
+// go-redis never waits for the pong, and so keeps a connection that has silently died.
 func (n *Node) listen() error {
 	subscription := n.rdb.Subscribe(n.ctx)
 	defer subscription.Close()
 	defer n.listening.Store(false)
-	stop := context.AfterFunc(n.ctx, func() { subscription.Close() })
-	defer stop()
-	if err := subscription.Subscribe(n.ctx, channelPrefix+n.config.ClientID); err != nil {
-		return err
-	}
-	for answerDue := true; ; {
-		patience := pingInterval
-		if answerDue {
-			patience = n.config.Timeout
-		}
-		message, err := subscription.ReceiveTimeout(n.ctx, patience)
-		if isTimeout(err) && !answerDue {
-			answerDue, err = true, subscription.Ping(n.ctx)
-		} else {
-			answerDue = false
-		}
-		if err != nil {
-			return err
+	err := subscription.Subscribe(n.ctx, channelPrefix+n.config.ClientID)
+	for silence, answerDue := time.Duration(0), true; err == nil && n.wanted(); {
+		message, failure := subscription.ReceiveTimeout(n.ctx, readSlice)
+		switch silence += readSlice; {
+		case failure == nil:
+			silence, answerDue = 0, false
+		case !isTimeout(failure) || answerDue && silence > n.config.Timeout:
+			err = failure
+		case !answerDue && silence >= pingInterval:
+			silence, answerDue, err = 0, true, subscription.Ping(n.ctx)
 		}
 		switch message := message.(type) {
 		case *redis.Subscription:
@@ -87,4 +90,5 @@ func (n *Node) listen() error {
 			n.config.Woken(n.index, callOf(message.Payload))
 		}
 	}
+	return err
 }

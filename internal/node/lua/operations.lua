@@ -190,6 +190,12 @@ function operations.Q(op)
   end
 end
 
+-- Join the queue of one key, and hear at once if it is free.
+function operations.J(op)
+  queue_on(op.keys, 1, parse(op.value), op.ticket)
+  unsettled[op.keys[1]] = true
+end
+
 -- Survey: is this node fresh, or did it skip its guard as one of a cohort?
 function operations.U()
   if reply[2] == 'fresh' then

@@ -2,6 +2,7 @@ package redlock
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -32,16 +33,30 @@ type request struct {
 	listens  bool // it came to the front behind a holder, so there is no point in trying at once
 }
 
-func (c *Client) acquire(ctx context.Context, name string, opts []LockOption, how func(*request) (*Lease, error)) (*Lease, error) {
+func (c *Client) acquire(ctx context.Context, name string, opts []LockOption, wait bool) (*Lease, error) {
 	r, err := c.newRequest(ctx, name, opts)
 	if err != nil {
 		return nil, err
 	}
-	if !c.begin() {
-		return nil, clientClosed(name)
+	if outer := r.carried(); outer != nil {
+		if err := r.interruption(nil); err != nil {
+			return nil, err
+		}
+		return r.reenter(outer, wait)
 	}
-	defer c.running.Done()
-	if err := r.interruption(&Error{Name: name}); err != nil {
+	if wait {
+		return r.run((*request).lock)
+	}
+	return r.run((*request).tryLock)
+}
+
+// run makes the call, in a way that Close waits for.
+func (r *request) run(how func(*request) (*Lease, error)) (*Lease, error) {
+	if !r.client.begin() {
+		return nil, clientClosed(r.name)
+	}
+	defer r.client.running.Done()
+	if err := r.interruption(nil); err != nil {
 		return nil, err
 	}
 	return how(r)
@@ -58,18 +73,19 @@ func (c *Client) newRequest(ctx context.Context, name string, opts []LockOption)
 		}
 		opt.adjust(&r.terms)
 	}
-	key, err := c.key(name)
-	if err != nil {
+	r.place.Call, r.place.Waiter = c.calls.Add(1), r
+	if err := r.resolve(); err != nil {
 		return nil, err
 	}
-	r.keys = append(r.oneKey[:0], key)
-	r.place = line.Place{Call: c.calls.Add(1), Key: name, Mode: r.mode, Waiter: r}
 	return r, c.checkTerms(name, &r.terms)
 }
 
 // interruption returns the error to give up with if the context has ended or the client is closing.
 func (r *request) interruption(reason *Error) error {
 	if err := r.ctx.Err(); err != nil {
+		if reason == nil {
+			reason = &Error{Name: r.name}
+		}
 		if cause := context.Cause(r.ctx); cause != err { //nolint:errorlint // the same value, or a cause of its own
 			return reason.interrupted(err, cause)
 		}
@@ -127,7 +143,7 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 		Claim:  node.NewClaim(r.keys),
 		Value:  holder.Value(),
 		Slot:   holder.Slot,
-		TTL:    millis(r.ttl),
+		TTL:    millis(max(r.ttl, c.covering(r.minHold))),
 		Token:  holder.Token,
 		Ticket: r.ticket,
 		From:   r.from,
@@ -138,7 +154,11 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 		return nil, refusal{round: asked, reason: asked.noQuorum(r.name)}
 	case !asked.tally.won():
 		r.leapfrog(asked)
-		return nil, refusal{round: asked, reason: asked.failure(r.name, ErrBusy, ""), busy: true}
+		refused := refusal{round: asked, reason: asked.failure(r.name, ErrBusy, ""), busy: true}
+		if len(r.also) > 1 {
+			refused.reason.detail = fmt.Sprintf("%.200q is taken", r.also[refused.blockedKey()])
+		}
+		return nil, refused
 	}
 	holder.Slot = asked.tally.slot
 	if reason := r.settleToken(asked, &holder); reason != nil {
@@ -149,7 +169,7 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 		return nil, refusal{round: asked, reason: newError(r.name, ErrNoQuorum,
 			"the nodes took %v to grant a lease that is valid for %v", now.Sub(start), c.of(r.ttl))}
 	}
-	lease := r.newLease(&asked.op, holder, start)
+	lease := r.newLease(&asked.op, holder, start, now)
 	asked.follow(lease)
 	return lease, refusal{}
 }

@@ -14,42 +14,49 @@ import (
 // Lease is one grant of a lock. It is valid from the call that returned it until it is unlocked or
 // lost, and once ended it is never valid again.
 type Lease struct {
-	client *Client
-	name   string
-	values context.Context // of the call that took it
-	token  int64
-	claim  *node.Claim
-	queued bool // its call may still stand in a node's queue
-	ttl    time.Duration
-	renews bool
-	entry  schedule.Entry[*Lease]
+	client   *Client
+	name     string
+	values   context.Context // of the call that took it
+	token    int64
+	claim    *node.Claim
+	queued   bool // its call may still stand in a node's queue
+	renews   bool
+	ttl      time.Duration
+	minUntil time.Time // the end of the minimum hold
+	maxUntil time.Time // the end of the maximum hold; zero if there is none
+	entry    schedule.Entry[*Lease]
 
-	mu        sync.Mutex
-	value     string    // what the nodes store
-	until     time.Time // valid before then
-	keepUntil time.Time // the keys are to last until then, even without renewal
-	vouched   time.Time // until then, by their own clocks, a majority has promised to keep them
-	trouble   *round    // the last renewal, if it failed
-	ended     error
+	mu        sync.Mutex // the root's guards all below, for its re-entries too
+	mode      node.Mode
+	value     string      // what the nodes store
+	until     time.Time   // valid before then
+	keepUntil time.Time   // the keys are to last until then, even without renewal
+	vouched   time.Time   // until then, by their own clocks, a majority has promised to keep them
+	trouble   *round      // the last renewal, if it failed
 	successor *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
+	ended     error
 	ctx       context.Context
 	cancels   []context.CancelCauseFunc
+	nesting
 
 	unlockOnce sync.Once
 	unlockErr  error
 }
 
 // newLease makes the lease of a won acquisition whose round began at start.
-func (r *request) newLease(won *node.Op, holder node.Holder, start time.Time) *Lease {
-	c := r.client
+func (r *request) newLease(won *node.Op, holder node.Holder, start, now time.Time) *Lease {
 	l := &Lease{
-		client: c, name: r.name, values: r.ctx, token: holder.Token, claim: won.Claim, queued: r.queued,
-		ttl: r.ttl, renews: !r.noRenewal, value: won.Value, keepUntil: start.Add(r.ttl),
+		client: r.client, name: r.name, values: r.ctx, token: holder.Token, claim: won.Claim, queued: r.queued,
+		ttl: r.ttl, renews: !r.noRenewal, minUntil: now.Add(r.minHold),
+		mode: r.mode, value: won.Value, keepUntil: start.Add(r.ttl),
 	}
 	if holder.Token != won.Token || holder.Slot != won.Slot {
 		l.value = holder.Value()
 	}
-	l.entry.Task = l
+	if r.maxHold > 0 {
+		l.maxUntil = now.Add(r.maxHold)
+	}
+	l.root, l.entry.Task = l, l
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.confirm(start, r.ttl)
@@ -68,18 +75,21 @@ func (l *Lease) Token() int64 { return l.token }
 // on. Once the lease has ended it is not in the future.
 func (l *Lease) Until() time.Time {
 	now := l.enter()
-	defer l.mu.Unlock()
-	if left := timeLeft(now, l.until); l.ended == nil && l.until.Sub(now)-left > time.Millisecond {
+	defer l.exit()
+	if l.ended != nil {
+		return l.until
+	}
+	if left := timeLeft(now, l.root.until); l.root.until.Sub(now)-left > time.Millisecond {
 		return now.Add(left) // the machine was suspended
 	}
-	return l.until
+	return l.root.until
 }
 
 // Err returns nil while the lease is valid, an [ErrLost] once it is lost, and an [ErrClosed] once it
 // is unlocked. It reads the clock, so it is right straight after a pause.
 func (l *Lease) Err() error {
 	l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	return l.ended
 }
 
@@ -87,7 +97,7 @@ func (l *Lease) Err() error {
 // values of the context that the lock was taken with.
 func (l *Lease) Context() context.Context {
 	l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	if l.ctx == nil {
 		l.ctx = l.bindLocked(context.WithoutCancel(l.values))
 	}
@@ -97,12 +107,12 @@ func (l *Lease) Context() context.Context {
 // bind returns a context that ends with parent or with the lease.
 func (l *Lease) bind(parent context.Context) context.Context {
 	l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	return l.bindLocked(parent)
 }
 
 func (l *Lease) bindLocked(parent context.Context) context.Context {
-	ctx, cancel := context.WithCancelCause(parent)
+	ctx, cancel := context.WithCancelCause(context.WithValue(parent, leaseKey{}, l))
 	if l.ended != nil {
 		cancel(l.ended)
 	} else {
@@ -132,61 +142,83 @@ func (e *unlockedError) Unwrap() error { return newError(e.name, ErrClosed, "the
 func (l *Lease) release() error {
 	now := l.enter()
 	if l.ended != nil {
-		defer l.mu.Unlock()
+		defer l.exit()
 		if errors.Is(l.ended, ErrLost) {
 			return l.ended
 		}
 		return nil
 	}
-	released := &round{rule: untilReleased, op: l.end(now, (*unlockedError)(l))}
-	l.client.quorum.start(released)
+	l.end(now, (*unlockedError)(l))
+	if l.outer != nil {
+		l.exit()
+		return nil
+	}
+	released := l.client.quorum.start(&round{rule: untilReleased, op: l.releaseOp(now)})
 	l.client.leases.Remove(&l.entry) // only now, so that Close cannot miss both the lease and its release
-	l.mu.Unlock()
+	l.exit()
 
 	switch t := released.wait(context.Background()).tally; {
 	case t.denied():
-		return released.failure(l.name, ErrLost, "its key had been removed")
+		return released.failure(l.name, ErrLost, "its key had been removed or revoked")
 	case !t.heard():
 		return released.noQuorum(l.name)
 	}
 	return nil
 }
 
+func (l *Lease) releaseOp(now time.Time) node.Op {
+	minHold := l.client.covering(l.minUntil.Sub(now))
+	return node.Op{Kind: node.Release, Queued: l.queued, Claim: l.claim, Value: l.value, TTL: millis(minHold)}
+}
+
 // enter takes the lease's mutex, ends the lease if its time is up, and returns the time.
 func (l *Lease) enter() time.Time {
-	l.mu.Lock()
+	root := l.root
+	root.mu.Lock()
 	now := l.client.now()
-	if l.ended == nil && timeLeft(now, l.until) <= 0 {
-		l.loseLocked(now, l.expiry())
+	if root.ended == nil && timeLeft(now, root.until) <= 0 {
+		root.loseLocked(now, root.expiry())
 	}
 	return now
 }
 
+func (l *Lease) exit() { l.root.mu.Unlock() }
+
 func (l *Lease) lose(cause error) {
 	now := l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	if l.ended == nil {
 		l.loseLocked(now, cause)
 	}
 }
 
 func (l *Lease) loseLocked(now time.Time, cause error) {
-	release := l.end(now, cause)
-	l.client.quorum.send(&release)
+	l.end(now, cause)
+	l.client.quorum.send(new(l.releaseOp(now)))
 	l.client.leases.Remove(&l.entry)
 }
 
-// end gives the lease up locally, which must come first, and returns the release to send.
-func (l *Lease) end(now time.Time, cause error) node.Op {
-	l.ended, l.trouble = cause, nil
+// end gives up the lease and its re-entries in this process, which must come before any release.
+func (l *Lease) end(now time.Time, cause error) {
+	l.ended, l.trouble, l.until = cause, nil, l.root.until
 	if now.Before(l.until) {
 		l.until = now
+	}
+	for inner := range l.inners {
+		if errors.Is(cause, ErrLost) {
+			inner.end(now, cause)
+		} else {
+			inner.end(now, newError(inner.name, ErrLost, "the lease that it had re-entered was unlocked first"))
+		}
 	}
 	for _, cancel := range l.cancels {
 		cancel(cause)
 	}
 	l.cancels = nil
+	if l.outer != nil {
+		l.unnest()
+		return
+	}
 	l.claim.End()
 	l.admitSuccessor()
-	return node.Op{Kind: node.Release, Queued: l.queued, Claim: l.claim, Value: l.value}
 }

@@ -46,6 +46,9 @@ type terms struct {
 	ttl       time.Duration
 	noRenewal bool
 	label     string
+	maxHold   time.Duration
+	minHold   time.Duration
+	kind
 }
 
 type clientOption func(*config)
@@ -129,6 +132,8 @@ func newConfig(opts []Option) (config, error) {
 		return c, invalid("", "clock drift would consume the whole restart guard of %v", c.guard)
 	case c.nodeTimeout < time.Millisecond || c.nodeTimeout > maxDuration:
 		return c, invalid("", "the node timeout %v is not between 1ms and a year", c.nodeTimeout)
+	case !c.defaults.plain():
+		return c, invalid("", "Reentrant, Shared, Permits and And belong to one call, and cannot be a client's default")
 	case len(c.prefix) > maxNameBytes:
 		return c, invalid("", "the prefix is %d bytes; the limit is %d", len(c.prefix), maxNameBytes)
 	case strings.HasPrefix(c.prefix, node.ReservedPrefix):
@@ -141,6 +146,11 @@ func newConfig(opts []Option) (config, error) {
 func (c *config) checkTerms(name string, t *terms) error {
 	if len(t.label) > maxLabelBytes {
 		return invalid(name, "the label is %d bytes; the limit is %d", len(t.label), maxLabelBytes)
+	}
+	for _, hold := range [...]time.Duration{t.maxHold, t.minHold} {
+		if hold != 0 && (hold < time.Millisecond || hold > maxDuration) {
+			return invalid(name, "a minimum or maximum hold of %v is not between 1ms and a year", hold)
+		}
 	}
 	return c.checkTTL(name, t.ttl)
 }
@@ -163,8 +173,8 @@ func (c *config) key(name string) (node.Key, error) {
 		return node.Key{}, invalid("", "the lock's name is empty")
 	case len(name) > maxNameBytes:
 		return node.Key{}, invalid(name, "the name is %d bytes; the limit is %d", len(name), maxNameBytes)
-	case strings.HasPrefix(key, node.ReservedPrefix):
-		return node.Key{}, invalid(name, "keys that start with %q are reserved", node.ReservedPrefix)
+	case strings.HasPrefix(key, node.ReservedPrefix) || strings.HasPrefix(name, node.ReservedPrefix):
+		return node.Key{}, invalid(name, "names and keys that start with %q are reserved", node.ReservedPrefix)
 	}
 	return node.NewKey(key), nil
 }

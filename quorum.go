@@ -131,7 +131,7 @@ type round struct {
 	rule   rule
 	// If patience is set, wait gives the remaining nodes that long once a majority has voted.
 	patience time.Duration
-	then     func(*round)  // if set, is called on the decision, and nobody waits
+	then     func()        // if set, is called on the decision, and nobody waits
 	progress chan struct{} // otherwise signals the decision, and a majority's vote if there is patience
 
 	mu       sync.Mutex
@@ -183,7 +183,7 @@ func (r *round) Receive(index int, reply node.Reply) {
 	}
 	switch {
 	case decided && r.then != nil:
-		r.then(r)
+		r.then()
 	case decided || newlyHeard:
 		select {
 		case r.progress <- struct{}{}:

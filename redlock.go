@@ -175,13 +175,13 @@ func (c *Client) begin() bool {
 // [ErrNoQuorum]. If waiting cannot help, as with a wrong password, ErrNoQuorum comes at once. A call
 // that fails leaves nothing behind.
 func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.acquire(ctx, name, opts, (*request).lock)
+	return c.acquire(ctx, name, opts, true)
 }
 
 // TryLock takes the lock if it is free and nobody is waiting for it, and otherwise fails with
 // [ErrBusy] or [ErrNoQuorum]. Of several calls that race for a free lock, exactly one gets it.
 func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.acquire(ctx, name, opts, (*request).tryLock)
+	return c.acquire(ctx, name, opts, false)
 }
 
 // Do waits for the lock as [Client.Lock] does, runs fn, and unlocks, even if fn panics. fn's context

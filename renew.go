@@ -21,81 +21,89 @@ func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
 	if err := l.client.checkTTL(l.name, ttl); err != nil {
 		return err
 	}
-	return l.renewNow(ctx, ttl)
+	if err := l.Err(); err != nil {
+		return err
+	}
+	return l.root.renewNow(ctx, ttl)
+}
+
+// renewal is one round that keeps a lease's keys for ttl from start.
+type renewal struct {
+	round
+	start time.Time
+	ttl   time.Duration
+}
+
+// renewal prepares a round that asks for as long as the lease needs, and for at least ttl.
+func (l *Lease) renewal(start time.Time, ttl time.Duration) *renewal {
+	ttl = max(ttl, l.keepUntil.Sub(start), time.Millisecond)
+	if l.renews {
+		ttl = max(ttl, l.ttl)
+	}
+	planted := max(ttl, l.client.covering(l.minUntil.Sub(start)))
+	return &renewal{start: start, ttl: ttl, round: round{rule: untilKeptOrLost, lease: l, op: node.Op{
+		Kind: node.Renew, Claim: l.claim, Value: l.value, TTL: millis(planted), Token: l.token,
+	}}}
 }
 
 // renewNow runs one renewal that asks for at least ttl, and waits for it.
 func (l *Lease) renewNow(ctx context.Context, ttl time.Duration) error {
 	start := l.enter()
-	err, renewal := l.ended, l.renewal(start, ttl)
-	l.mu.Unlock()
+	err, r := l.ended, l.renewal(start, ttl)
+	l.exit()
 	if err != nil {
 		return err
 	}
-	l.client.quorum.start(renewal).wait(ctx)
-	if err := l.renewed(renewal, start, start.Add(ttl)); err != nil || renewal.tally.won() {
+	l.client.quorum.start(&r.round).wait(ctx)
+	if err := l.renewed(r, start.Add(ttl)); err != nil || r.tally.won() {
 		return err
 	}
 	if ctx.Err() != nil {
-		return renewal.noQuorum(l.name).interrupted(ctx.Err())
+		return r.noQuorum(l.name).interrupted(ctx.Err())
 	}
-	return renewal.noQuorum(l.name)
-}
-
-// renewal returns a round that keeps the keys for as long as the lease needs from start, and at least ttl.
-func (l *Lease) renewal(start time.Time, ttl time.Duration) *round {
-	return &round{rule: untilKeptOrLost, lease: l, op: l.renewOp(start, ttl)}
-}
-
-func (l *Lease) renewOp(start time.Time, ttl time.Duration) node.Op {
-	ttl = max(ttl, l.keepUntil.Sub(start), time.Millisecond)
-	if l.renews {
-		ttl = max(ttl, l.ttl)
-	}
-	return node.Op{Kind: node.Renew, Claim: l.claim, Value: l.value, TTL: millis(ttl), Token: l.token}
+	return r.noQuorum(l.name)
 }
 
 // tick is run by the client's schedule when the lease is due to be renewed or to end.
 func (l *Lease) tick() {
-	start := l.enter()
+	if r := l.dueRenewal(); r != nil {
+		r.then = func() { _ = l.renewed(r, r.start) } // a loss reaches the holder through the lease
+		l.client.quorum.start(&r.round)
+	}
+}
+
+func (l *Lease) dueRenewal() *renewal {
+	now := l.enter()
+	defer l.exit()
 	if l.ended != nil {
-		l.mu.Unlock()
-		return
+		return nil
 	}
 	if l.final() {
 		l.client.leases.Set(&l.entry, l.until)
-		l.mu.Unlock()
-		return
+		return nil
 	}
-	renewal := l.renewal(start, 0)
+	r := l.renewal(now, 0)
 	// The next try does not wait for this one to fail: a silent node could hold that up past the lease.
-	retry := l.client.span(renewal.ttl()) / retriesPerSpan
-	l.client.leases.Set(&l.entry, start.Add(min(max(retry, time.Millisecond), timeLeft(start, l.until))))
-	l.mu.Unlock()
-
-	renewal.then = func(r *round) { _ = l.renewed(r, start, start) } // a loss reaches the holder through the lease
-	l.client.quorum.start(renewal)
+	retry := max(l.client.span(r.ttl)/retriesPerSpan, time.Millisecond)
+	l.client.leases.Set(&l.entry, now.Add(min(retry, timeLeft(now, l.until))))
+	return r
 }
 
-func (r *round) ttl() time.Duration { return time.Duration(r.op.TTL) * time.Millisecond }
-
-// renewed applies a decided renewal that began at start, and returns why the lease has ended, if it has.
-func (l *Lease) renewed(r *round, start, keepUntil time.Time) error {
+// renewed applies a decided renewal, and returns why the lease has ended, if it has.
+func (l *Lease) renewed(r *renewal, keepUntil time.Time) error {
 	now := l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	switch {
 	case l.ended != nil:
 	case r.tally.revoked:
 		l.loseLocked(now, r.failure(l.name, ErrLost, "it was revoked"))
 	case r.tally.won():
-		if keepUntil.After(l.keepUntil) {
-			l.keepUntil = keepUntil
-		}
-		l.confirm(start, r.ttl())
+		l.keepUntil = later(l.keepUntil, keepUntil)
+		l.confirm(r.start, r.ttl)
 	case r.tally.denied():
 		l.loseLocked(now, r.failure(l.name, ErrLost, "a majority of nodes no longer had its key"))
 	default:
-		l.trouble = r
+		l.trouble = &r.round
 	}
 	return l.ended
 }
@@ -104,11 +112,9 @@ func (l *Lease) renewed(r *round, start, keepUntil time.Time) error {
 func (l *Lease) confirm(start time.Time, ttl time.Duration) {
 	c := l.client
 	l.trouble = nil
-	if until := start.Add(c.of(ttl)); until.After(l.until) {
-		l.until = until
-	}
-	if vouched := start.Add(c.span(ttl)); vouched.After(l.vouched) {
-		l.vouched = vouched
+	l.until, l.vouched = later(l.until, start.Add(c.of(ttl))), later(l.vouched, start.Add(c.span(ttl)))
+	if l.atMaxHold() {
+		l.until = l.maxUntil
 	}
 	next := start.Add(c.span(ttl) / renewalsPerSpan)
 	if l.final() || next.After(l.until) {
@@ -117,14 +123,25 @@ func (l *Lease) confirm(start time.Time, ttl time.Duration) {
 	c.leases.Set(&l.entry, next)
 }
 
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+func (l *Lease) atMaxHold() bool { return !l.maxUntil.IsZero() && !l.until.Before(l.maxUntil) }
+
 // final reports whether no renewal could move the lease's end.
 func (l *Lease) final() bool {
-	return !l.renews && !l.vouched.Before(l.keepUntil)
+	return l.atMaxHold() || !l.renews && !l.vouched.Before(l.keepUntil)
 }
 
 // expiry explains why the lease's time ran out.
 func (l *Lease) expiry() error {
 	switch {
+	case l.atMaxHold():
+		return newError(l.name, ErrLost, "it reached its maximum hold")
 	case l.final():
 		return newError(l.name, ErrLost, "its TTL ran out")
 	case l.trouble != nil:
@@ -147,8 +164,8 @@ func (l *Lease) mend(index int, revoked bool) {
 		return
 	}
 	now := l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	if l.ended == nil {
-		l.client.quorum.nodes[index].Submit(new(l.renewOp(now, 0)), false)
+		l.client.quorum.nodes[index].Submit(&l.renewal(now, 0).op, false)
 	}
 }

@@ -112,7 +112,7 @@ func (r *request) Join() { r.client.quorum.send(r.join) }
 // precede makes the next call in line join the nodes' queues when the lease lets others in.
 func (l *Lease) precede(next *line.Place) {
 	l.enter()
-	defer l.mu.Unlock()
+	defer l.exit()
 	l.successor = next
 	if l.ended != nil {
 		l.admitSuccessor()

@@ -45,6 +45,8 @@ func NewKey(name string) Key {
 	return Key{name: name, hash: sum, bucket: uint16((sum ^ sum>>32) % markBuckets)}
 }
 
+func (k Key) String() string { return k.name }
+
 // Set is a set of nodes. Beyond 64 nodes some share a bit, so a set may seem to have a node too many.
 type Set uint64
 

@@ -1,0 +1,409 @@
+package redlock_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/redlock/redlock"
+)
+
+var shared = redlock.Shared()
+
+func TestKindsConflictWithoutDisturbingTheHolder(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		kinds := []redlock.LockOption{longTTL, shared, redlock.Permits(3), redlock.Permits(4)}
+		a, b := r.warm(), r.warm()
+		for i, held := range kinds {
+			leases := []*redlock.Lease{r.lock(a, "x", held)}
+			for range 2 { // once against a lone holder, and once against a group
+				for j, asked := range kinds {
+					if i != j || i == 0 {
+						r.refused(redlock.ErrBusy, b, "x", asked)
+					}
+				}
+				assert.False(r, r.Node(0).SetNX(r.Context(), "x", "foreign", time.Minute).Val())
+				if i > 0 {
+					leases = append(leases, r.lock(b, "x", held))
+				}
+			}
+			for _, lease := range leases {
+				require.NoError(r, lease.Extend(r.Context(), time.Minute))
+				r.unlock(lease)
+			}
+		}
+		r.awaitClean()
+	})
+}
+
+func TestNeitherReadersNorWritersStarve(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b, c := r.warm(), r.warm(), r.warm()
+		first := r.lock(a, "x", shared)
+		writer := r.lockLater(r.Context(), b, "x")
+		r.awaitWaiters("x", 1)
+		r.refused(redlock.ErrBusy, a, "x", shared)
+		var readers []<-chan outcome
+		for i := range 20 {
+			readers = append(readers, r.lockLater(r.Context(), []peer{a, c}[i%2], "x", shared))
+		}
+		time.Sleep(100 * time.Millisecond)
+		r.awaitWaiters("x", 3)
+		lastWriter := r.lockLater(r.Context(), b, "x")
+		time.Sleep(50 * time.Millisecond)
+
+		r.unlock(first)
+		written := r.granted(writer).lease
+		assert.Greater(r, written.Token(), first.Token())
+		r.unlock(written)
+		var reading []*redlock.Lease
+		for _, reader := range readers {
+			reading = append(reading, r.granted(reader).lease)
+		}
+		for _, lease := range reading {
+			assert.Empty(r, lastWriter)
+			assert.Greater(r, lease.Token(), written.Token())
+			r.unlock(lease)
+		}
+		r.unlock(r.granted(lastWriter).lease)
+		r.awaitClean()
+	})
+}
+
+func TestADowngradeLetsReadersInAndKeepsWritersOut(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		ttl := r.guard * 2 / 3
+		lease := r.lock(a, "x", redlock.WithTTL(ttl))
+		reader := r.lockLater(r.Context(), b, "x", shared)
+		r.awaitWaiters("x", 1)
+		require.NoError(r, lease.Downgrade(r.Context()))
+		r.unlock(r.granted(reader).lease)
+		assert.ErrorIs(r, lease.Downgrade(r.Context()), redlock.ErrInvalid)
+
+		_, err := b.Lock(r.within(3*ttl), "x")
+		assert.ErrorIs(r, err, redlock.ErrBusy)
+		r.unlock(lease)
+		r.awaitClean()
+	})
+}
+
+func TestADowngradeWithoutRepliesLeavesTheLeaseShared(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.warm()
+		lease := r.lock(a, "x")
+		a.Settle()
+		a.CutReplies()
+		assert.ErrorIs(r, lease.Downgrade(r.Context()), redlock.ErrNoQuorum)
+		_, err := a.Lock(lease.Context(), "x", redlock.Reentrant())
+		assert.ErrorContains(r, err, "carries a read lease")
+	})
+}
+
+func TestPermitsAreAllUsedAndNeverExceeded(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		const permits = 11
+		var inside, peak atomic.Int64
+		var wg sync.WaitGroup
+		for range 4 {
+			c := r.client()
+			for range 6 {
+				wg.Go(func() {
+					for range 5 {
+						assert.NoError(r, c.Do(r.Context(), "x", func(context.Context, *redlock.Lease) error {
+							if n := inside.Add(1); n >= permits {
+								peak.Store(max(n, peak.Load()))
+							}
+							time.Sleep(100 * time.Millisecond)
+							inside.Add(-1)
+							return nil
+						}, redlock.Permits(permits)))
+					}
+				})
+			}
+		}
+		wg.Wait()
+		assert.EqualValues(r, permits, peak.Load())
+		r.awaitClean()
+	})
+}
+
+// Each node sees only two of the three holders, so counting on each node would admit them all.
+func TestAPermitIsTheSameSlotOnAMajority(t *testing.T) {
+	for range 8 {
+		simulate(t, func(r *rig) {
+			two, holders := redlock.Permits(2), 0
+			for _, cut := range [][]int{{3, 4}, {0, 1}, {2}} {
+				c := r.warm()
+				c.Cut(cut...)
+				if _, err := c.TryLock(r.Context(), "x", two); err == nil {
+					holders++
+				}
+			}
+			assert.Equal(r, 2, holders)
+		})
+	}
+}
+
+func TestAKilledHoldersPermitAloneComesBack(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		two := redlock.Permits(2)
+		dead, live, next := r.warm(), r.warm(), r.warm()
+		r.lock(dead, "x", two)
+		kept := r.lock(live, "x", two)
+		r.refused(redlock.ErrBusy, next, "x", two)
+		dead.Cut()
+		_, err := next.Lock(r.within(r.guard*3/2), "x", two)
+		require.NoError(r, err)
+		r.refused(redlock.ErrBusy, next, "x", two)
+		assert.NoError(r, kept.Err())
+	})
+}
+
+func TestSeveralNamesAreTakenAllOrNone(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		y := r.lock(b, "y")
+		b.Settle()
+		_, err := a.Lock(r.within(300*time.Millisecond), "x", redlock.And("y"))
+		assert.ErrorContains(r, err, `"y" is taken`)
+		r.unlock(r.try(b, "x"))
+		r.unlock(y)
+
+		both := r.lock(a, "y", redlock.And("x", "y", "x"))
+		assert.Greater(r, both.Token(), y.Token())
+		assert.Equal(r, "y", both.Name())
+		r.refused(redlock.ErrBusy, b, "x")
+		r.refused(redlock.ErrBusy, b, "y")
+		r.unlock(both)
+		r.awaitClean()
+	})
+}
+
+func TestAWaiterForSeveralNamesReservesNoFreeOne(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		h, w := r.warm(), r.warm()
+		for _, names := range [][2]string{{"x", "y"}, {"y", "x"}} {
+			first := r.lock(h, names[0])
+			h.Settle()
+			waiting := r.lockLater(r.Context(), w, "x", redlock.And("y"))
+			r.awaitWaiters(names[0], 1)
+			second := r.lock(h, names[1])
+			r.unlock(first)
+			r.unlock(second)
+			r.unlock(r.granted(waiting).lease)
+			w.Settle()
+		}
+	})
+}
+
+func TestReentrySendsNothingAndLeavesTheOuterLeaseAlone(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.warm()
+		outer := r.lock(c, "x", redlock.And("y"))
+		c.Settle()
+		requests, until := c.Requests(0), outer.Until()
+		require.NoError(r, c.Do(outer.Context(), "x", func(ctx context.Context, inner *redlock.Lease) error {
+			assert.Equal(r, outer.Token(), inner.Token())
+			assert.Equal(r, until, inner.Until())
+			assert.ErrorIs(r, outer.Downgrade(ctx), redlock.ErrInvalid)
+			_, err := inner.Detach()
+			assert.ErrorIs(r, err, redlock.ErrInvalid)
+			_, err = c.TryLock(outer.Context(), "x", redlock.Reentrant())
+			assert.ErrorIs(r, err, redlock.ErrBusy)
+			return c.Do(ctx, "y", func(context.Context, *redlock.Lease) error { return nil }, redlock.Reentrant(), shared)
+		}, redlock.Reentrant(), redlock.WithTTL(10*time.Millisecond)))
+		assert.Equal(r, until, outer.Until())
+		assert.Equal(r, requests, c.Requests(0))
+
+		for cause, opts := range map[string][]redlock.LockOption{
+			"pass Reentrant()":       nil,
+			"only some of the names": {redlock.Reentrant(), redlock.And("z")},
+			"of another kind":        {redlock.Reentrant(), redlock.Permits(2)},
+		} {
+			_, err := c.Lock(outer.Context(), "x", opts...)
+			assert.ErrorIs(r, err, redlock.ErrInvalid)
+			assert.ErrorContains(r, err, cause)
+		}
+		_, err := r.client().TryLock(outer.Context(), "x", redlock.Reentrant())
+		assert.ErrorIs(r, err, redlock.ErrBusy, "another client's lease is not this one's to enter")
+
+		inner, err := c.Lock(outer.Context(), "x", redlock.Reentrant())
+		require.NoError(r, err)
+		r.unlock(outer)
+		assert.ErrorIs(r, context.Cause(inner.Context()), redlock.ErrLost)
+		assert.ErrorIs(r, inner.Unlock(r.Context()), redlock.ErrLost)
+	})
+}
+
+func TestGoroutinesThatReenterOneLeaseExcludeEachOther(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.client()
+		outer, start := r.lock(c, "x"), time.Now()
+		var wg sync.WaitGroup
+		for range 5 {
+			wg.Go(func() {
+				assert.NoError(r, c.Do(outer.Context(), "x", func(context.Context, *redlock.Lease) error {
+					time.Sleep(time.Second)
+					return nil
+				}, redlock.Reentrant()))
+			})
+		}
+		wg.Wait()
+		assert.Equal(r, 5*time.Second, time.Since(start))
+	})
+}
+
+func TestAMaximumHoldEndsAStuckHolder(t *testing.T) {
+	simulate(t, func(r *rig) {
+		stuck, start := r.lock(r.client(), "x", redlock.WithMaxHold(25*time.Second)), time.Now()
+		require.NoError(r, stuck.Extend(r.Context(), time.Hour))
+		r.lock(r.client(), "x")
+		assert.InDelta(r, 25*time.Second, time.Since(start), float64(prompt))
+		assert.ErrorContains(r, context.Cause(stuck.Context()), "maximum hold")
+	})
+}
+
+func TestAMinimumHoldOutlastsAnUnlockOrACrash(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		hold, start := redlock.WithMinHold(r.guard), time.Now()
+		r.unlock(r.lock(a, "unlocked", hold, longTTL))
+		r.lock(a, "crashed", hold, redlock.WithTTL(r.guard/3))
+		a.Settle()
+		a.Cut()
+		assert.ErrorContains(r, r.refused(redlock.ErrBusy, b, "unlocked"), "in a minimum hold")
+		for _, wait := range []<-chan outcome{r.lockLater(r.Context(), b, "unlocked"), r.lockLater(r.Context(), b, "crashed")} {
+			assert.GreaterOrEqual(r, r.granted(wait).at.Sub(start), r.guard)
+		}
+	})
+}
+
+func TestATicketPassesALockOnOnce(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(redlock.WithPrefix("p:")), r.warm(redlock.WithPrefix("p:"))
+		for _, kind := range []redlock.LockOption{longTTL, shared, redlock.Permits(1), redlock.And("\xff")} {
+			first := r.lock(a, "x", kind)
+			a.Settle()
+			ticket, err := first.Detach()
+			require.NoError(r, err)
+			assert.ErrorIs(r, first.Err(), redlock.ErrClosed)
+			r.unlock(first)
+			r.refused(redlock.ErrBusy, b, "x")
+
+			second, err := b.Resume(r.Context(), ticket+"\n")
+			require.NoError(r, err)
+			assert.Greater(r, second.Token(), first.Token())
+			_, err = a.Resume(r.Context(), ticket)
+			assert.ErrorIs(r, err, redlock.ErrLost)
+			require.NoError(r, second.Extend(r.Context(), time.Minute))
+			r.unlock(second)
+			r.awaitClean()
+		}
+	})
+}
+
+func TestATicketSurvivesAFailedResume(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		lease := r.lock(a, "x")
+		a.Settle()
+		ticket, err := lease.Detach()
+		require.NoError(r, err)
+		b.Cut(0, 1, 2)
+		_, err = b.Resume(r.Context(), ticket)
+		assert.ErrorIs(r, err, redlock.ErrNoQuorum)
+		time.Sleep(prompt)
+		a.Cut(0, 1)
+		_, err = a.Resume(r.Context(), ticket)
+		assert.NoError(r, err)
+	})
+}
+
+func TestTicketFormatOne(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.warm()
+		r.each(r.do("SET", "x", "redlock1 AAAAAAAAAAAAAAAA00000001001 +w 1 old", "PX", 60000), all...)
+		const ticket = "redlock1._67BxnsibmFtZSI6ImVBPT0iLCJuYW1lcyI6WyJlQT09Il0sInZhbHVlIjoiY21Wa2JHOWphekVnUVVGQlFVRkJRVUZCUVVGQlFVRkJRVEF3TURBd01EQXhNREF4SUN0M0lERWdiMnhrIn0"
+		for _, damaged := range []string{"", "nonsense", ticket[:len(ticket)-2], ticket[:30] + "A" + ticket[31:], "redlock1."} {
+			_, err := c.Resume(r.Context(), damaged)
+			assert.ErrorIs(r, err, redlock.ErrInvalid)
+		}
+		_, err := c.Resume(r.Context(), ticket, shared)
+		assert.ErrorIs(r, err, redlock.ErrInvalid)
+		lease, err := c.Resume(r.Context(), ticket)
+		require.NoError(r, err)
+		assert.Equal(r, "x", lease.Name())
+	})
+}
+
+func TestALeaderCampaignsAgainAfterALoss(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c, done := r.client(), errors.New("done")
+		var tokens []int64
+		err := c.Lead(r.Context(), "x", func(ctx context.Context, lease *redlock.Lease) error {
+			if tokens = append(tokens, lease.Token()); len(tokens) == 2 {
+				return done
+			}
+			c.Cut()
+			<-ctx.Done()
+			c.Heal()
+			return ctx.Err()
+		})
+		assert.Equal(r, done, err)
+		assert.Greater(r, tokens[1], tokens[0])
+
+		err = c.Lead(r.within(time.Minute), "x", func(ctx context.Context, _ *redlock.Lease) error {
+			<-ctx.Done()
+			return nil
+		})
+		assert.ErrorIs(r, err, context.DeadlineExceeded)
+		r.awaitClean()
+	})
+}
+
+func TestStripesAreStableAndEven(t *testing.T) {
+	assert.Equal(t, "sale:576", redlock.Stripe("sale", "stock", 1000))
+	counts := map[string]int{}
+	for i := range 10000 {
+		counts[redlock.Stripe("sale", fmt.Sprint("user-", i), 10)]++
+	}
+	for i := range 10 {
+		assert.InDelta(t, 1000, counts[fmt.Sprint("sale:", i)], 150)
+	}
+}
+
+func TestKindsThatMakeNoSenseAreInvalid(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.client(redlock.WithPrefix("p:"))
+		var many []string
+		for i := range 256 {
+			many = append(many, strconv.Itoa(i))
+		}
+		for cause, opts := range map[string][]redlock.LockOption{
+			"Permits(0)":       {redlock.Permits(0)},
+			"Permits(100001)":  {redlock.Permits(100_001)},
+			"go with Shared":   {redlock.Permits(2), shared},
+			"go with And":      {redlock.Permits(2), redlock.And("y")},
+			"257 names":        {redlock.And(many...)},
+			"empty":            {redlock.And("")},
+			"at least one seg": {redlock.And(redlock.Stripe("s", "k", 0))},
+			"hold of -1s":      {redlock.WithMinHold(-time.Second)},
+			"hold of 5ns":      {redlock.WithMaxHold(5)},
+		} {
+			assert.ErrorContains(r, r.refused(redlock.ErrInvalid, c, "x", opts...), cause)
+		}
+		_, err := redlock.New(c.Clients(), shared)
+		assert.ErrorIs(r, err, redlock.ErrInvalid)
+		assert.Zero(r, c.Requests(0))
+		r.try(c, "0", redlock.And(many...))
+	})
+}

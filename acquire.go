@@ -26,6 +26,7 @@ type request struct {
 	arrived time.Time
 
 	attempts int
+	rounds   int   // attempts, and second rounds for tokens
 	ticket   int64 // the node time of arrival, once the call may queue
 	queued   bool  // an earlier operation may have put it in a node's queue
 	place    line.Place
@@ -50,8 +51,8 @@ func (c *Client) acquire(ctx context.Context, name string, opts []LockOption, wa
 	return r.run((*request).tryLock)
 }
 
-// run makes the call, in a way that Close waits for.
-func (r *request) run(how func(*request) (*Lease, error)) (*Lease, error) {
+// admitted makes the call, in a way that Close waits for.
+func (r *request) admitted(how func(*request) (*Lease, error)) (*Lease, error) {
 	if !r.client.begin() {
 		return nil, clientClosed(r.name)
 	}
@@ -129,6 +130,7 @@ func (r *request) holder() node.Holder {
 func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease, refusal) {
 	c := r.client
 	r.attempts++
+	r.rounds++
 	start := c.now()
 	holder := r.holder()
 	holder.Token = c.clock.propose(c.clock.at(start))
@@ -205,6 +207,7 @@ func (r *request) settleToken(asked *round, holder *node.Holder) *Error {
 	if stamped >= asked.tally.majority {
 		return nil
 	}
+	r.rounds++
 	holder.Token = highest + 1
 	second := r.client.quorum.start(&round{rule: untilWonOrLost, op: node.Op{
 		Kind: node.Stamp, Claim: asked.op.Claim, Value: holder.Value(), TTL: 1, Token: holder.Token,
@@ -257,11 +260,6 @@ func (f refusal) obstacles(yield func(*node.Obstacle) bool) {
 			return
 		}
 	}
-}
-
-func obstacleIn(reply *node.Reply) *node.Obstacle {
-	obstacle, _ := reply.Cause.(*node.Obstacle) //nolint:errorlint // causes are never wrapped
-	return obstacle
 }
 
 func (f refusal) blockedKey() int {

@@ -58,6 +58,7 @@ func (l *Lease) Detach() (string, error) {
 		h.Names = append(h.Names, []byte(strings.TrimPrefix(key.String(), l.client.prefix)))
 	}
 	l.end(now, newError(l.name, ErrClosed, "the lease was detached"))
+	l.unreported = true
 	l.client.leases.Remove(&l.entry)
 	return h.ticket(), nil
 }

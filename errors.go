@@ -117,13 +117,23 @@ var (
 	errKeyRevoked  = errors.New("the lease was revoked")
 )
 
+func faultIn(reply *node.Reply) *node.Fault {
+	fault, _ := errors.AsType[*node.Fault](reply.Cause)
+	return fault
+}
+
+func obstacleIn(reply *node.Reply) *node.Obstacle {
+	obstacle, _ := errors.AsType[*node.Obstacle](reply.Cause)
+	return obstacle
+}
+
 // failure explains a decided round, as an error of the given kind.
 func (r *round) failure(name string, kind error, detail string) *Error {
 	e := &Error{Name: name, kinds: []error{kind}, detail: detail}
 	for i := range r.replies {
 		reply := &r.replies[i]
 		problem := &NodeError{Addr: r.quorum.nodes[i].Addr, State: NodeReady, Err: reply.Cause}
-		fault, faulty := reply.Cause.(*node.Fault) //nolint:errorlint // causes are never wrapped
+		fault := faultIn(reply)
 		switch {
 		case granted(reply):
 			continue
@@ -131,9 +141,9 @@ func (r *round) failure(name string, kind error, detail string) *Error {
 			problem.Err = errKeyGone
 		case reply.Status == node.Revoked:
 			problem.Err = errKeyRevoked
-		case faulty:
+		case fault != nil:
 			problem.State = fault.State
-		case reply.Status == node.Pending && kind != ErrNoQuorum: //nolint:errorlint // the sentinel itself
+		case reply.Status == node.Pending && !errors.Is(kind, ErrNoQuorum):
 			continue
 		case reply.Status == node.Pending:
 			// The round was decided without this node, but what it said last may be the real cause.

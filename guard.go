@@ -40,19 +40,19 @@ func (c *Client) skipGuard(ctx context.Context, refused *round) bool {
 	slices.Sort(servers)
 	members := strings.Join(servers, " ")
 	digest := sha256.Sum256([]byte(members))
-	cohort := node.Cohort(hex.EncodeToString(digest[:16]))
+	cohort := hex.EncodeToString(digest[:16])
 
 	// Another client may be part of the way through doing the same, but only for these very servers.
 	for _, reply := range surveyed.replies {
-		if joined, ok := reply.Cause.(node.Cohort); ok && joined != cohort { //nolint:errorlint // causes are never wrapped
+		if reply.Report != nil && reply.Report.Cohort() != cohort {
 			return false
 		}
 	}
-	c.quorum.start(&round{rule: untilAll, op: node.Op{Kind: node.Adopt, Value: string(cohort), From: members}}).wait(ctx)
+	c.quorum.start(&round{rule: untilAll, op: node.Op{Kind: node.Adopt, Value: cohort, From: members}}).wait(ctx)
 	return true
 }
 
 func isFresh(reply node.Reply) bool {
-	fault, ok := reply.Cause.(*node.Fault) //nolint:errorlint // causes are never wrapped
-	return ok && fault.Fresh
+	fault := faultIn(&reply)
+	return fault != nil && fault.Fresh
 }

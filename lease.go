@@ -18,6 +18,8 @@ type Lease struct {
 	name     string
 	values   context.Context // of the call that took it
 	token    int64
+	kind     Kind
+	granted  time.Time
 	claim    *node.Claim
 	queued   bool // its call may still stand in a node's queue
 	renews   bool
@@ -26,17 +28,19 @@ type Lease struct {
 	maxUntil time.Time // the end of the maximum hold; zero if there is none
 	entry    schedule.Entry[*Lease]
 
-	mu        sync.Mutex // the root's guards all below, for its re-entries too
-	mode      node.Mode
-	value     string      // what the nodes store
-	until     time.Time   // valid before then
-	keepUntil time.Time   // the keys are to last until then, even without renewal
-	vouched   time.Time   // until then, by their own clocks, a majority has promised to keep them
-	trouble   *round      // the last renewal, if it failed
-	successor *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
-	ended     error
-	ctx       context.Context
-	cancels   []context.CancelCauseFunc
+	mu         sync.Mutex // the root's guards all below, for its re-entries too
+	mode       node.Mode
+	value      string      // what the nodes store
+	until      time.Time   // valid before then
+	keepUntil  time.Time   // the keys are to last until then, even without renewal
+	vouched    time.Time   // until then, by their own clocks, a majority has promised to keep them
+	trouble    *round      // the last renewal, if it failed
+	successor  *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
+	ended      error
+	unreported bool // it has ended other than by Unlock, and exit is to report that
+	longHold   *time.Timer
+	ctx        context.Context
+	cancels    []context.CancelCauseFunc
 	nesting
 
 	unlockOnce sync.Once
@@ -47,7 +51,7 @@ type Lease struct {
 func (r *request) newLease(won *node.Op, holder node.Holder, start, now time.Time) *Lease {
 	l := &Lease{
 		client: r.client, name: r.name, values: r.ctx, token: holder.Token, claim: won.Claim, queued: r.queued,
-		ttl: r.ttl, renews: !r.noRenewal, minUntil: now.Add(r.minHold),
+		kind: kindOf(r.mode), granted: now, ttl: r.ttl, renews: !r.noRenewal, minUntil: now.Add(r.minHold),
 		mode: r.mode, value: won.Value, keepUntil: start.Add(r.ttl),
 	}
 	if holder.Token != won.Token || holder.Slot != won.Slot {
@@ -59,6 +63,9 @@ func (r *request) newLease(won *node.Op, holder node.Holder, start, now time.Tim
 	l.root, l.entry.Task = l, l
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if r.longHold > 0 {
+		l.longHold = time.AfterFunc(r.longHold, func() { l.report(EventLongHold, l.granted, nil) })
+	}
 	l.confirm(start, r.ttl)
 	return l
 }
@@ -139,7 +146,7 @@ type unlockedError Lease
 func (e *unlockedError) Error() string { return e.Unwrap().Error() }
 func (e *unlockedError) Unwrap() error { return newError(e.name, ErrClosed, "the lease was unlocked") }
 
-func (l *Lease) release() error {
+func (l *Lease) release() (err error) {
 	now := l.enter()
 	if l.ended != nil {
 		defer l.exit()
@@ -157,13 +164,15 @@ func (l *Lease) release() error {
 	l.client.leases.Remove(&l.entry) // only now, so that Close cannot miss both the lease and its release
 	l.exit()
 
+	outcome := EventRelease
 	switch t := released.wait(context.Background()).tally; {
 	case t.denied():
-		return released.failure(l.name, ErrLost, "its key had been removed or revoked")
+		outcome, err = EventLoss, released.failure(l.name, ErrLost, "its key had been removed or revoked")
 	case !t.heard():
-		return released.noQuorum(l.name)
+		err = released.noQuorum(l.name)
 	}
-	return nil
+	l.report(outcome, l.granted, err)
+	return err
 }
 
 func (l *Lease) releaseOp(now time.Time) node.Op {
@@ -182,7 +191,20 @@ func (l *Lease) enter() time.Time {
 	return now
 }
 
-func (l *Lease) exit() { l.root.mu.Unlock() }
+// exit lets go of the mutex, and only then reports a loss: an observer may well look at the lease.
+func (l *Lease) exit() {
+	root := l.root
+	unreported, cause := root.unreported, root.ended
+	root.unreported = false
+	root.mu.Unlock()
+	switch {
+	case !unreported:
+	case errors.Is(cause, ErrClosed):
+		root.report(EventRelease, root.granted, nil)
+	default:
+		root.report(EventLoss, root.granted, cause)
+	}
+}
 
 func (l *Lease) lose(cause error) {
 	now := l.enter()
@@ -194,6 +216,7 @@ func (l *Lease) lose(cause error) {
 
 func (l *Lease) loseLocked(now time.Time, cause error) {
 	l.end(now, cause)
+	l.unreported = true
 	l.client.quorum.send(new(l.releaseOp(now)))
 	l.client.leases.Remove(&l.entry)
 }
@@ -218,6 +241,9 @@ func (l *Lease) end(now time.Time, cause error) {
 	if l.outer != nil {
 		l.unnest()
 		return
+	}
+	if l.longHold != nil {
+		l.longHold.Stop()
 	}
 	l.claim.End()
 	l.admitSuccessor()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,7 @@ type config struct {
 	prefix      string
 	nodeTimeout time.Duration
 	logger      *slog.Logger
+	observers   []Observer
 	now         func() time.Time
 	defaults    terms
 }
@@ -47,6 +49,8 @@ type terms struct {
 	noRenewal bool
 	label     string
 	maxHold   time.Duration
+	longWait  time.Duration
+	longHold  time.Duration
 	minHold   time.Duration
 	kind
 }
@@ -88,7 +92,9 @@ func WithNodeTimeout(d time.Duration) Option {
 	return clientOption(func(c *config) { c.nodeTimeout = d })
 }
 
-// WithLogger sets where the client logs. Without it, changes of a node's state go to [slog.Default].
+// WithLogger sets where the client logs: lost leases, thresholds and changes of a node's state as
+// warnings, and every acquisition, renewal and release at debug level. Without it, the warnings go to
+// [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
 	return clientOption(func(c *config) { c.logger = logger })
 }
@@ -132,6 +138,8 @@ func newConfig(opts []Option) (config, error) {
 		return c, invalid("", "clock drift would consume the whole restart guard of %v", c.guard)
 	case c.nodeTimeout < time.Millisecond || c.nodeTimeout > maxDuration:
 		return c, invalid("", "the node timeout %v is not between 1ms and a year", c.nodeTimeout)
+	case slices.Contains(c.observers, nil):
+		return c, invalid("", "the observer is nil")
 	case !c.defaults.plain():
 		return c, invalid("", "Reentrant, Shared, Permits and And belong to one call, and cannot be a client's default")
 	case len(c.prefix) > maxNameBytes:
@@ -147,9 +155,9 @@ func (c *config) checkTerms(name string, t *terms) error {
 	if len(t.label) > maxLabelBytes {
 		return invalid(name, "the label is %d bytes; the limit is %d", len(t.label), maxLabelBytes)
 	}
-	for _, hold := range [...]time.Duration{t.maxHold, t.minHold} {
+	for _, hold := range [...]time.Duration{t.maxHold, t.minHold, t.longWait, t.longHold} {
 		if hold != 0 && (hold < time.Millisecond || hold > maxDuration) {
-			return invalid(name, "a minimum or maximum hold of %v is not between 1ms and a year", hold)
+			return invalid(name, "a threshold or hold of %v is not between 1ms and a year", hold)
 		}
 	}
 	return c.checkTTL(name, t.ttl)

@@ -129,6 +129,7 @@ type round struct {
 	op     node.Op
 	quorum *quorum
 	rule   rule
+	insist bool // ask even the nodes that are known to be down
 	// If patience is set, wait gives the remaining nodes that long once a majority has voted.
 	patience time.Duration
 	then     func()        // if set, is called on the decision, and nobody waits
@@ -151,7 +152,9 @@ func (q *quorum) start(r *round) *round {
 	if r.then == nil {
 		r.progress = make(chan struct{}, 1)
 	}
-	q.send(&r.op)
+	for _, n := range q.nodes {
+		n.Submit(&r.op, r.insist)
+	}
 	return r
 }
 

@@ -26,20 +26,23 @@ import (
 // Client takes locks on one set of nodes. Share one in a process: its calls share round trips.
 type Client struct {
 	config
-	id       string
-	started  time.Time
-	quorum   quorum
-	clock    nodeClock
-	lines    line.Lines
-	leases   *schedule.Schedule[*Lease]
-	calls    atomic.Uint64
-	owned    []*redis.Client
-	open     context.Context // ends when Close begins
-	stop     context.CancelFunc
-	closing  sync.RWMutex // orders the start of a call against Close
-	running  sync.WaitGroup
-	closed   sync.Once
-	stalling atomic.Bool // a Lock has logged that it waits for a majority
+	id      string
+	started time.Time
+	quorum  quorum
+	clock   nodeClock
+	lines   line.Lines
+	leases  *schedule.Schedule[*Lease]
+	calls   atomic.Uint64
+	owned   []*redis.Client
+	open    context.Context // ends when Close begins
+	stop    context.CancelFunc
+	closing sync.RWMutex // orders the start of a call against Close
+	running sync.WaitGroup
+	closed  sync.Once
+
+	reporting sync.Mutex
+	reported  []NodeState // guarded by reporting
+	stalling  atomic.Bool // a Lock has logged that it waits for a majority
 }
 
 // New returns a client of the given nodes, which must be independent masters. It does no I/O and does
@@ -127,7 +130,7 @@ func newClient(config config, nodes []*redis.Client, addrs []string) *Client {
 	for i, rdb := range nodes {
 		c.quorum.nodes = append(c.quorum.nodes, node.New(i, addrs[i], rdb, shared))
 	}
-	c.clock.nodes = c.quorum.nodes
+	c.clock.nodes, c.reported = c.quorum.nodes, make([]NodeState, len(nodes))
 	c.quorum.group.Go(func() error {
 		c.leases.Run(c.open, (*Lease).tick)
 		return nil

@@ -91,6 +91,13 @@ func (l *Lease) dueRenewal() *renewal {
 
 // renewed applies a decided renewal, and returns why the lease has ended, if it has.
 func (l *Lease) renewed(r *renewal, keepUntil time.Time) error {
+	if l.client.watched(l.values) && l.Err() == nil {
+		var failure error
+		if !r.tally.won() {
+			failure = r.noQuorum(l.name)
+		}
+		l.report(EventRenew, r.start, failure)
+	}
 	now := l.enter()
 	defer l.exit()
 	switch {

@@ -61,7 +61,7 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 		case refused.reason.futile(len(c.quorum.nodes)):
 			return nil, refused, refused.reason
 		case !refused.busy:
-			c.logStall(refused.reason)
+			c.logStall(r.ctx, refused.reason)
 		}
 		reason = refused.reason
 

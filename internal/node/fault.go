@@ -33,15 +33,25 @@ func (s State) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
 
 // Fault is why a node gave no vote, with the remedy where there is one.
 type Fault struct {
-	State State
-	Left  time.Duration // Guarded: the time to go
-	Fresh bool          // Guarded: the node shows no sign of a loss, and may skip the wait
-	text  string
-	cause error
+	State  State
+	Left   time.Duration // Guarded: the time to go
+	Fresh  bool          // Guarded: the node shows no sign of a loss, and may skip the wait
+	text   string
+	advice string // of the refusal that it is, if any
+	cause  error
 }
 
 func (f *Fault) Error() string { return f.text }
 func (f *Fault) Unwrap() error { return f.cause }
+
+// Denied reports whether an ACL is the cause.
+func (f *Fault) Denied() bool { return f.advice == aclAdvice }
+
+const (
+	aclAdvice     = "denies a command or key; allow it in the user's ACL"
+	memoryAdvice  = "is out of memory; free some or raise maxmemory"
+	clusterAdvice = "runs in cluster mode; use independent masters"
+)
 
 var (
 	errStopped    = &Fault{State: Down, text: "the client is closed"}
@@ -88,12 +98,10 @@ var refusals = []struct {
 }{
 	{[]string{"WRONGPASS", "NOAUTH", "unauthenticated", "invalid password", "without any password configured"}, Unfit,
 		"refuses the login; check the user name and password"},
-	{[]string{"NOPERM", "ACL failure", "The user executing the script"}, Unfit,
-		"denies a command or key; allow it in the user's ACL"},
+	{[]string{"NOPERM", "ACL failure", "The user executing the script"}, Unfit, aclAdvice},
 	{[]string{"READONLY", "read only replica", "MASTERDOWN"}, Unfit, errReplica.text},
-	{[]string{"OOM "}, Down, "is out of memory; free some or raise maxmemory"},
-	{[]string{"MOVED ", "CLUSTERDOWN", "CROSSSLOT", "non local key", "same slot"}, Unfit,
-		"runs in cluster mode; use independent masters"},
+	{[]string{"OOM "}, Down, memoryAdvice},
+	{[]string{"MOVED ", "CLUSTERDOWN", "CROSSSLOT", "non local key", "same slot"}, Unfit, clusterAdvice},
 	{[]string{"unknown command"}, Unfit, "lacks a command that is needed; use Redis 6.2 or later with scripting on"},
 	{[]string{"DB index is out of range"}, Unfit, "has no such database; check the number in its URL"},
 }
@@ -107,7 +115,7 @@ func refusalFault(message string, cause error) *Fault {
 	for _, refusal := range refusals {
 		for _, sign := range refusal.signs {
 			if strings.Contains(message, sign) {
-				return &Fault{State: refusal.state, text: refusal.advice + " (" + message + ")", cause: cause}
+				return &Fault{State: refusal.state, text: refusal.advice + " (" + message + ")", advice: refusal.advice, cause: cause}
 			}
 		}
 	}

@@ -20,7 +20,7 @@ type health struct {
 	doubtUntil time.Time
 	probeDelay time.Duration
 	timer      *time.Timer
-	armed      bool
+	tendAt     time.Time
 	flushing   bool
 	server     atomic.Pointer[string]
 }
@@ -73,15 +73,14 @@ func (n *Node) succeed(b *batch, examined bool, fault *Fault) {
 			}
 		}
 	}
-	announce := func() {}
-	if examined {
-		announce = n.become(fault)
-	}
+	changed := examined && n.become(fault)
 	if len(n.backlog) > 0 {
 		n.arm(n.doubtUntil.Sub(b.sentAt))
 	}
 	n.mu.Unlock()
-	announce()
+	if changed {
+		n.config.Changed(n.index)
+	}
 }
 
 // fail marks the node down, and fails b and everything that waited behind it.
@@ -92,38 +91,36 @@ func (n *Node) fail(b *batch, fault *Fault) {
 	for _, op := range ops {
 		n.postpone(op)
 	}
-	announce := n.become(fault)
+	changed := n.become(fault)
 	n.mu.Unlock()
-	announce()
+	if changed {
+		n.config.Changed(n.index)
+	}
 	for _, op := range ops {
 		n.deliver(op, Reply{Status: Failed, Cause: fault})
 	}
 }
 
-// become sets the node's state. The function it returns tells the client, and runs without the lock.
-func (n *Node) become(fault *Fault) (announce func()) {
-	to := Fault{State: Ready}
-	if fault != nil {
-		to = *fault
-	}
+// become sets the node's state, and reports whether that changed it.
+func (n *Node) become(fault *Fault) bool {
 	from, wasDown := n.state, n.down != nil
-	n.state, n.fault, n.down = to.State, fault, nil
-	if to.State == Down || to.State == Unfit {
+	n.state, n.fault, n.down = Ready, fault, nil
+	if fault != nil {
+		n.state = fault.State
+	}
+	switch n.state {
+	case Down, Unfit:
 		n.down = fault
 		n.probeDelay = min(max(2*n.probeDelay, firstProbeDelay), maxProbeDelay)
 		n.arm(n.probeDelay)
-	} else if wasDown {
+	case Guarded:
+		n.arm(fault.Left) // so that an idle client, too, learns that the guard has ended
+	}
+	if wasDown && n.down == nil {
 		n.probeDelay = 0
 		n.queueBacklog()
 	}
-	if from == to.State || n.stopped {
-		return func() {}
-	}
-	return n.announcement(from, to)
-}
-
-func (n *Node) announcement(from State, to Fault) func() {
-	return func() { n.config.Changed(n.index, from, to) }
+	return n.state != from && !n.stopped
 }
 
 // postpone keeps op for later if it releases something that may be on this node.
@@ -144,23 +141,28 @@ func (n *Node) queueBacklog() {
 	}
 }
 
-// arm schedules tend, unless it already is.
+// arm has tend run after delay, unless it will run sooner.
 func (n *Node) arm(delay time.Duration) {
-	if !n.armed && !n.stopped {
-		n.armed = true
-		n.timer = time.AfterFunc(delay, n.tend)
+	at := n.config.Now().Add(delay)
+	if n.stopped || n.timer != nil && !at.Before(n.tendAt) {
+		return
 	}
+	if n.timer != nil {
+		n.timer.Stop()
+	}
+	n.timer, n.tendAt = time.AfterFunc(delay, n.tend), at
 }
 
-// tend probes a node that is down, and repeats postponed releases on one that is not.
+// tend probes a node that is not ready, and repeats postponed releases on one that is up.
 func (n *Node) tend() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.armed = false
+	n.timer = nil
 	if n.down == nil {
 		n.queueBacklog()
-	} else if !n.stopped {
-		n.queue = append(n.queue, &Op{Kind: look})
+	}
+	if n.fault != nil && !n.stopped {
+		n.queue = append(n.queue, &Op{Kind: Look})
 	}
 	n.summon()
 }

@@ -24,9 +24,9 @@ type Config struct {
 	Guard    time.Duration
 	Timeout  time.Duration
 	Now      func() time.Time
-	Go       func(func() error)                    // starts a goroutine that Close will wait for
-	Woken    func(index int, call uint64)          // a waiter's turn has come; call 0 means perhaps any
-	Changed  func(index int, from State, to Fault) // the node's state changed
+	Go       func(func() error)           // starts a goroutine that Close will wait for
+	Woken    func(index int, call uint64) // a waiter's turn has come; call 0 means perhaps any
+	Changed  func(index int)              // the node's state changed
 }
 
 // Node is one Redis master.

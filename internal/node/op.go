@@ -19,7 +19,10 @@ const (
 	Join     Kind = 'J' // stand in a queue without asking for the key
 	Survey   Kind = 'U' // ask whether the node is fresh
 	Adopt    Kind = 'O' // let a fresh node skip its guard
-	look     Kind = 'L' // learn the node's fitness and change nothing
+	Inspect  Kind = 'I' // report a key's holders and waiters
+	Revoke   Kind = 'V' // make a key's holders unrenewable; with From, remove them
+	Examine  Kind = 'H' // report on the server
+	Look     Kind = 'L' // learn the node's fitness and change nothing
 )
 
 // plants reports whether the operation can leave a key or a token mark behind.
@@ -129,10 +132,6 @@ type Reply struct {
 	Slot   int32   // the permit granted
 	Mark   int64   // Unstamped: the node's token mark
 	Server *string // the run_id that answered, if it is known
-	Cause  error   // Busy: an *Obstacle. Failed and Skipped: a *Fault. Survey: a Cohort.
+	Cause  error   // Busy: an *Obstacle. Failed and Skipped: a *Fault.
+	Report *Report
 }
-
-// Cohort names the set of nodes with which a node skipped its guard.
-type Cohort string
-
-func (Cohort) Error() string { return "skipped its restart guard on first use" }

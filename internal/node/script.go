@@ -21,8 +21,8 @@ var luaFiles embed.FS
 
 // script returns the batch script and its digest.
 var script = sync.OnceValues(func() (source, digest string) {
-	source = strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"),
-		"--[[general]]", lua("holders", "queue", "operations"), 1)
+	general := strings.Replace(lua("holders", "queue", "operations", "dispatch"), "--[[operator]]", lua("operator"), 1)
+	source = strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"), "--[[general]]", general, 1)
 	sum := sha1.Sum([]byte(source))
 	return source, hex.EncodeToString(sum[:])
 })

@@ -84,8 +84,8 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 			}
 		case op.Kind == Survey || op.Kind == Adopt:
 			duty = "v"
-		case op.Kind == Release && op.To != nil && duty == "-":
-			duty = "l" // a missing key proves nothing on a guarded node
+		case op.To != nil && duty == "-":
+			duty = "l" // what a guarded node lacks proves nothing
 		}
 	}
 	const kindsArg = deadlineArg + 2
@@ -190,7 +190,7 @@ func (b *batch) decode(res result, server *string, fault *Fault) error {
 			return errMalformed
 		}
 		index := b.order[position-1]
-		if err := b.replies[index].decode(b.ops[index], status, number, detail); err != nil {
+		if err := b.replies[index].decode(status, number, detail); err != nil {
 			return err
 		}
 	}
@@ -204,19 +204,21 @@ func (b *batch) decode(res result, server *string, fault *Fault) error {
 		case fault == nil || reply.Status == Revoked:
 		case op.Kind.plants() || fault.State != Guarded && (op.Kind == Survey || fault.State == Unfit):
 			reply.Status, reply.Cause = Failed, fault
+		case op.Kind == Examine && reply.Status == Done:
+			reply.Cause = fault
 		}
 	}
 	return nil
 }
 
-func (r *Reply) decode(op *Op, status string, number int64, detail any) error {
+func (r *Reply) decode(status string, number int64, detail any) error {
 	switch status {
 	case "done", "unstamped":
 		if status == "unstamped" {
 			r.Status, r.Mark = Unstamped, number
 		}
-		if op.Kind == Survey {
-			r.Cause = Cohort(text(detail))
+		if fields, ok := detail.([]any); ok {
+			r.Report = parseReport(fields)
 		} else if text(detail) != "" {
 			r.Slot = parseSlot(text(detail))
 		}

@@ -202,7 +202,7 @@ function operations.U()
     return
   end
   local cohort = reply[2] == 'ready' and call('HGET', KEYS[1], 'cohort')
-  return cohort and cohort ~= '' and 'done' or 'gone', 0, cohort or ''
+  return cohort and cohort ~= '' and 'done' or 'gone', 0, {cohort or ''}
 end
 
 -- Adopt: skip the guard as one of the cohort named by value, whose run_ids are in from. This
@@ -216,21 +216,3 @@ end
 -- Look: nothing but the node's fitness.
 function operations.L() end
 
--- One operation that fails must not fail its batch.
-local function run_one(index, op)
-  local ok, status, number, text = pcall(operations[op.kind], op)
-  if not ok then
-    report(index, 'error', 0, type(status) == 'table' and status.err or tostring(status))
-  elseif status then
-    report(index, status, number, text)
-  end
-end
-
--- Wake-ups come last, when the batch's own waiters have joined.
-local function wake_all()
-  for key, stop in pairs(unsettled) do
-    pcall(wake, key, stop)
-  end
-end
-
-return run_one, wake_all

@@ -1,0 +1,110 @@
+package redlock_test
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/redlock/redlock"
+)
+
+type recorder struct {
+	mu     sync.Mutex
+	events []redlock.Event
+}
+
+func (rec *recorder) Observe(_ context.Context, event redlock.Event) {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	rec.events = append(rec.events, event)
+}
+
+func (rec *recorder) of(eventType redlock.EventType) []redlock.Event {
+	rec.mu.Lock()
+	defer rec.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(rec.events), func(e redlock.Event) bool { return e.Type != eventType })
+}
+
+func TestAnObserverSeesEachLeaseBeginAndEndOnce(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var rec recorder
+		r.warm()
+		c := r.client(redlock.WithObserver(&rec))
+		lease := r.lock(c, "x", shared)
+		r.refused(redlock.ErrBusy, c, "x")
+		time.Sleep(4 * time.Second)
+		r.unlock(lease)
+		r.unlock(lease)
+		lost := r.lock(c, "y", redlock.WithMaxHold(time.Second))
+		time.Sleep(2 * time.Second)
+		assert.ErrorIs(r, lost.Unlock(r.Context()), redlock.ErrLost)
+
+		acquired := rec.of(redlock.EventAcquire)
+		require.Len(r, acquired, 3)
+		assert.Equal(r, redlock.Event{
+			Type: redlock.EventAcquire, Name: "x", Kind: redlock.KindRead, Token: lease.Token(), Rounds: 1, Duration: acquired[0].Duration,
+		}, acquired[0])
+		assert.Positive(r, acquired[0].Duration)
+		assert.ErrorIs(r, acquired[1].Err, redlock.ErrBusy)
+		assert.Len(r, rec.of(redlock.EventRenew), 1)
+		require.Len(r, rec.of(redlock.EventRelease), 1)
+		assert.InDelta(r, 4*time.Second, rec.of(redlock.EventRelease)[0].Duration, float64(prompt))
+		require.Len(r, rec.of(redlock.EventLoss), 1)
+		assert.Equal(r, lost.Err(), rec.of(redlock.EventLoss)[0].Err)
+	})
+}
+
+func TestThresholdsWarnWhileItIsStillGoingOn(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var rec recorder
+		c := r.client(redlock.WithObserver(&rec), redlock.WithThresholds(time.Second, 2*time.Second))
+		r.unlock(r.lock(c, "quick"))
+		lease := r.lock(c, "x")
+		waiting := r.lockLater(r.Context(), c, "x")
+		time.Sleep(5 * time.Second)
+		require.Len(r, rec.of(redlock.EventLongWait), 1)
+		require.Len(r, rec.of(redlock.EventLongHold), 1)
+		assert.Equal(r, lease.Token(), rec.of(redlock.EventLongHold)[0].Token)
+		assert.Empty(r, waiting)
+	})
+}
+
+func TestANodesStateIsReportedOncePerChange(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var rec recorder
+		var log strings.Builder
+		r.warm()
+		c := r.warm(redlock.WithObserver(&rec), redlock.WithLogger(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+		var token int64
+		work := func() {
+			for range 20 {
+				lease := r.lock(c, "x")
+				token = lease.Token()
+				r.unlock(lease)
+				time.Sleep(100 * time.Millisecond)
+			}
+		}
+		r.each(r.Kill, 0)
+		work()
+		r.each(r.Restart, 0)
+		work()
+		time.Sleep(r.guard) // the end of the guard is noticed without traffic
+		require.NoError(r, c.Close())
+
+		var seen []string
+		for _, event := range rec.of(redlock.EventNode)[5:] {
+			seen = append(seen, event.State.String()+strconv.Itoa(event.Spare))
+		}
+		assert.Equal(r, []string{"down1", "guarded1", "ready2"}, seen)
+		assert.Equal(r, 1, strings.Count(log.String(), "node is down"))
+		assert.Contains(r, log.String(), `msg="redlock: release" name=x token=`+strconv.FormatInt(token, 10))
+	})
+}

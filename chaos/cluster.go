@@ -5,6 +5,9 @@
 // [StartSimulated] runs in the virtual time of testing/synctest, and [StartReal] runs
 // redis-server processes. A cluster only ever breaks servers that it started.
 //
+// [Run] does the whole job for a lock: it plays one of the [Scenarios] against redlock
+// or another [Library], and checks the recorded history.
+//
 // Nodes are numbered from 0. Every method is safe for concurrent use.
 package chaos
 

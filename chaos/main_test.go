@@ -18,6 +18,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	chaos.ServeWorker()
 	logging.Disable()
 	goleak.VerifyTestMain(m)
 }

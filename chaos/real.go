@@ -21,12 +21,9 @@ var ErrNoServer = errors.New("no redis-server")
 // nothing running or on disk, and on Linux the servers also die with this process.
 func StartReal(n int, opts ...Option) (*Cluster, error) {
 	cfg := newConfig(opts)
-	binary, err := exec.LookPath(cmp.Or(cfg.server, os.Getenv("REDLOCK_REDIS_SERVER"), "redis-server"))
-	if err == nil {
-		binary, err = filepath.Abs(binary)
-	}
+	binary, err := cfg.findServer()
 	if err != nil {
-		return nil, fmt.Errorf("chaos: %w (install one, or set REDLOCK_REDIS_SERVER to its path): %w", ErrNoServer, err)
+		return nil, err
 	}
 	program := realserver.Program{Binary: binary, Args: cfg.serverArgs}
 	c := &Cluster{password: program.Password()}
@@ -37,6 +34,17 @@ func StartReal(n int, opts ...Option) (*Cluster, error) {
 		}
 		return &realHost{program: program, address: server.Addr(), server: server}, nil
 	})
+}
+
+func (cfg config) findServer() (string, error) {
+	binary, err := exec.LookPath(cmp.Or(cfg.server, os.Getenv("REDLOCK_REDIS_SERVER"), "redis-server"))
+	if err == nil {
+		binary, err = filepath.Abs(binary)
+	}
+	if err != nil {
+		return "", fmt.Errorf("chaos: %w (install one, or set REDLOCK_REDIS_SERVER to its path): %w", ErrNoServer, err)
+	}
+	return binary, nil
 }
 
 type realHost struct {

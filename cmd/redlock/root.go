@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 	flags.DurationVar(&g.guard, "restart-guard", 10*time.Second,
 		"how long a node that may have lost locks has no vote; all clients must agree, and 0 turns it off")
 
+	root.AddCommand(newChaosCommand())
 	root.AddCommand(newDemoCommand(g))
 	return root
 }

@@ -1,0 +1,59 @@
+// Package sabotage_test proves that the simulation notices a missing safety mechanism. It breaks copies
+// of source files and compiles those in with go test -overlay, so no sabotage is in the shipped code.
+package sabotage_test
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+var mutants = []struct {
+	name, file, sound, broken string
+	check                     string // that must be violated
+}{
+	{"guard off", "internal/node/lua/guard.lua", "if now < ready then", "if false then", "exclusion"},
+	{"drift ignored", "clock.go", "span - v.drift(span)", "span", "exclusion"},
+	{"token not written back", "acquire.go", "stamped >= asked.tally.majority", "stamped >= 0", "token order"},
+	{"quorum one short", "quorum.go", "return nodes/2 + 1", "return nodes / 2", "exclusion"},
+	{"release ignores the owner", "internal/node/lua/releases.lua", "values[i + 1] == ARGV[10 + releases + i]", "values[i + 1]", "exclusion"},
+	{"holder is anyone", "internal/node/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
+}
+
+func TestTheFixedSeedsCatchEveryMutant(t *testing.T) {
+	root, err := filepath.Abs("../..")
+	require.NoError(t, err)
+	for _, m := range mutants {
+		t.Run(m.name, func(t *testing.T) {
+			original := filepath.Join(root, m.file)
+			source, err := os.ReadFile(original)
+			require.NoError(t, err)
+			require.Equal(t, 1, strings.Count(string(source), m.sound), "%s must contain %q once", m.file, m.sound)
+			if os.Getenv("CI") != "true" {
+				t.Skip("each mutant takes a build of its own; set CI=true to run them")
+			}
+
+			dir := t.TempDir()
+			mutated, overlay := filepath.Join(dir, filepath.Base(m.file)), filepath.Join(dir, "overlay.json")
+			replacements, err := json.Marshal(map[string]any{"Replace": map[string]string{original: mutated}})
+			require.NoError(t, err)
+			require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
+			require.NoError(t, os.WriteFile(mutated, []byte(strings.Replace(string(source), m.sound, m.broken, 1)), 0o600))
+
+			cmd := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-count=1",
+				"-run", "^TestSimulation$", "./chaos", "-check", m.check)
+			cmd.Dir = root
+			cmd.Env = append(os.Environ(), "TMPDIR="+dir, "TMP="+dir) // for the histories that failures save
+			output, err := cmd.CombinedOutput()
+			require.Error(t, err, "the mutant survived:\n%s", output)
+			require.Contains(t, string(output), m.check+" VIOLATED")
+			t.Log("caught by", regexp.MustCompile(`seed=\d+`).FindString(string(output)))
+		})
+	}
+}

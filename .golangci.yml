@@ -3,7 +3,6 @@ linters:
   default: standard
   enable:
     - copyloopvar
-    - errname
     - errorlint
     - gocritic
     - intrange

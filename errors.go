@@ -107,7 +107,7 @@ func clientClosed(name string) error {
 // interrupted adds to the last reason for waiting what ended the wait.
 func (e *Error) interrupted(by ...error) *Error {
 	combined := *e
-	combined.kinds = append(by, e.kinds...)
+	combined.kinds = slices.Concat(by, e.kinds)
 	return &combined
 }
 

@@ -103,13 +103,13 @@ func TestBadCallsAreInvalidAndTouchNoNode(t *testing.T) {
 	simulate(t, func(r *rig) {
 		c := r.client(redlock.WithPrefix("__red"))
 		for cause, name := range map[string]string{"empty": "", "reserved": "lock:node", "limit is 4096": strings.Repeat("n", 4097)} {
-			assert.ErrorContains(r, r.refused(redlock.ErrInvalid, c, name), cause)
+			assert.ErrorContains(r, r.refusal(redlock.ErrInvalid, c, name), cause)
 		}
 		for cause, opt := range map[string]redlock.LockOption{
 			"nil": nil, "TTL 0s": redlock.WithTTL(0), "TTL -1s": redlock.WithTTL(-time.Second), "a year": redlock.WithTTL(math.MaxInt64),
 			"drift would consume": redlock.WithTTL(2 * time.Millisecond), "label": redlock.WithLabel(strings.Repeat("l", 513)),
 		} {
-			assert.ErrorContains(r, r.refused(redlock.ErrInvalid, c, "x", opt), cause)
+			assert.ErrorContains(r, r.refusal(redlock.ErrInvalid, c, "x", opt), cause)
 		}
 		assert.ErrorIs(r, c.Do(r.Context(), "x", nil), redlock.ErrInvalid)
 		assert.Zero(r, c.Requests(0))
@@ -122,7 +122,7 @@ func TestTheMajorityIsOfTheConfiguredNodes(t *testing.T) {
 		r.each(r.Kill, 2, 3)
 		r.each(r.Freeze, 4)
 		c := r.client()
-		err := r.refused(redlock.ErrNoQuorum, c, "x")
+		err := r.refusal(redlock.ErrNoQuorum, c, "x")
 		assert.NotErrorIs(r, err, redlock.ErrBusy)
 		assert.NotErrorIs(r, err, context.DeadlineExceeded, "a node's timeout is not the caller's")
 		details, ok := errors.AsType[*redlock.Error](err)
@@ -206,7 +206,7 @@ func TestMisconfiguredNodesAreExplained(t *testing.T) {
 			held := r.lock(c, "held")
 			r.awaitKey("held", 5)
 			r.each(r.do("CONFIG", "SET", "maxmemory", "1"), all...)
-			assert.ErrorContains(r, r.refused(redlock.ErrNoQuorum, c, "x"), "raise maxmemory")
+			assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, c, "x"), "raise maxmemory")
 			assert.NoError(r, held.Extend(r.Context(), time.Minute))
 			r.unlock(held)
 		})

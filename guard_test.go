@@ -63,7 +63,7 @@ func TestFailingOverAndBackStartsTheGuard(t *testing.T) {
 		c := r.warm()
 		r.each(r.do("REPLICAOF", "127.0.0.1", strings.Split(r.Addrs()[4], ":")[1]), 0, 1, 2)
 		r.each(r.do("REPLICAOF", "NO", "ONE"), 0, 1, 2)
-		assert.ErrorContains(r, r.refused(redlock.ErrNoQuorum, c, "x"), "restart guard ends in")
+		assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, c, "x"), "restart guard ends in")
 	})
 }
 
@@ -168,7 +168,7 @@ func TestFreshlyStartedServersWaitOnceAndSaySo(t *testing.T) {
 	simulate(t, func(r *rig) {
 		var log strings.Builder
 		c, start := r.client(redlock.WithLogger(slog.New(slog.NewTextHandler(&log, nil)))), time.Now()
-		err := r.refused(redlock.ErrNoQuorum, c, "x")
+		err := r.refusal(redlock.ErrNoQuorum, c, "x")
 		assert.ErrorContains(r, err, "restart guard ends in 10s")
 		assert.ErrorContains(r, err, "WithRestartGuard(0)")
 		r.lock(c, "x")
@@ -184,7 +184,7 @@ func TestClientsMustAgreeOnTheGuard(t *testing.T) {
 		lease := r.lock(r.warm(), "x")
 		other := r.client(redlock.WithRestartGuard(r.guard / 2))
 		time.Sleep(r.guard * 5 / 4)
-		assert.ErrorContains(r, r.refused(redlock.ErrNoQuorum, other, "y"), "in use with a restart guard of "+r.guard.String())
+		assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, other, "y"), "in use with a restart guard of "+r.guard.String())
 		r.unlock(lease)
 		r.lock(other, "y")
 	})

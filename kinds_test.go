@@ -280,7 +280,7 @@ func TestAMinimumHoldOutlastsAnUnlockOrACrash(t *testing.T) {
 		r.lock(a, "crashed", hold, redlock.WithTTL(r.guard/3))
 		a.Settle()
 		a.Cut()
-		assert.ErrorContains(r, r.refused(redlock.ErrBusy, b, "unlocked"), "in a minimum hold")
+		assert.ErrorContains(r, r.refusal(redlock.ErrBusy, b, "unlocked"), "in a minimum hold")
 		for _, wait := range []<-chan outcome{r.lockLater(r.Context(), b, "unlocked"), r.lockLater(r.Context(), b, "crashed")} {
 			assert.GreaterOrEqual(r, r.granted(wait).at.Sub(start), r.guard)
 		}
@@ -399,7 +399,7 @@ func TestKindsThatMakeNoSenseAreInvalid(t *testing.T) {
 			"hold of -1s":      {redlock.WithMinHold(-time.Second)},
 			"hold of 5ns":      {redlock.WithMaxHold(5)},
 		} {
-			assert.ErrorContains(r, r.refused(redlock.ErrInvalid, c, "x", opts...), cause)
+			assert.ErrorContains(r, r.refusal(redlock.ErrInvalid, c, "x", opts...), cause)
 		}
 		_, err := redlock.New(c.Clients(), shared)
 		assert.ErrorIs(r, err, redlock.ErrInvalid)

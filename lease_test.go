@@ -29,7 +29,7 @@ func TestValidityCountsFromBeforeTheRequestLessDrift(t *testing.T) {
 			start := time.Now()
 			assert.Equal(r, start.Add(valid), r.try(c, ttl.String(), redlock.WithTTL(ttl)).Until())
 		}
-		err := r.refused(redlock.ErrNoQuorum, c, "slow", redlock.WithTTL(50*time.Millisecond))
+		err := r.refusal(redlock.ErrNoQuorum, c, "slow", redlock.WithTTL(50*time.Millisecond))
 		assert.ErrorContains(r, err, "to grant a lease that is valid for")
 	})
 }

@@ -72,7 +72,8 @@ func TestListYieldsEachHeldNameOnce(t *testing.T) {
 			got = append(got, state.Name)
 		}
 		assert.ElementsMatch(r, want, got)
-		for range a.List(r.Context(), "") {
+		for _, err := range a.List(r.Context(), "") {
+			require.NoError(r, err)
 			break
 		}
 		r.each(r.Kill, 3, 4)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,7 @@ func TestALockIsAPlainKeyThatExcludesOthersUntilUnlocked(t *testing.T) {
 			assert.Equal(r, name, first.Name())
 			assert.Contains(r, r.Node(0).Get(r.Context(), "app:"+name).Val(), fmt.Sprintf(" %d worker 7", first.Token()))
 			assert.Positive(r, r.Node(0).PTTL(r.Context(), "app:"+name).Val())
-			assert.ErrorContains(r, r.refused(redlock.ErrBusy, b, name), `held by "worker 7"`)
+			assert.ErrorContains(r, r.refusal(redlock.ErrBusy, b, name), `held by "worker 7"`)
 			r.refused(redlock.ErrBusy, a, name)
 
 			r.unlock(first)
@@ -92,11 +93,11 @@ func TestForeignKeysAreBusyAndLeftAlone(t *testing.T) {
 		r.each(r.do("SET", "forever", "redlock1 almost ours"), all...)
 		r.each(r.do("HSET", "table", "f", "v"), all...)
 		c := r.client()
-		err := r.refused(redlock.ErrBusy, c, "theirs")
+		err := r.refusal(redlock.ErrBusy, c, "theirs")
 		assert.ErrorContains(r, err, "another client's value")
 		assert.NotContains(r, err.Error(), "s3cret")
-		assert.ErrorContains(r, r.refused(redlock.ErrBusy, c, "forever"), "no expiry")
-		assert.ErrorContains(r, r.refused(redlock.ErrBusy, c, "table"), "a Redis hash")
+		assert.ErrorContains(r, r.refusal(redlock.ErrBusy, c, "forever"), "no expiry")
+		assert.ErrorContains(r, r.refusal(redlock.ErrBusy, c, "table"), "a Redis hash")
 		require.NoError(r, c.Close())
 		for _, key := range []string{"theirs", "forever", "table"} {
 			assert.Equal(r, 5, r.copies(key))
@@ -197,11 +198,45 @@ func TestStoredFormatOne(t *testing.T) {
 		r.each(r.do("HSET", recordKey, "600", mark, "top", mark), all...)
 		r.each(r.do("SET", "held", "redlock1 AAAAAAAAAAAAAAAA00000001001 +w 1700000000000000 old host:1", "PX", 60000), all...)
 		assert.Equal(r, mark+1, r.try(c, "stock").Token())
-		assert.ErrorContains(r, r.refused(redlock.ErrBusy, c, "held"), `held by "old host:1"`)
+		assert.ErrorContains(r, r.refusal(redlock.ErrBusy, c, "held"), `held by "old host:1"`)
 
 		r.each(r.do("HSET", recordKey, "format", 2), all...)
 		_, err := c.Lock(r.Context(), "x")
 		assert.ErrorIs(r, err, redlock.ErrNoQuorum)
 		assert.ErrorContains(r, err, "format 2, newer than this client reads; upgrade")
 	})
+}
+
+func TestPastTheQueueLimitCallersGetAnErrorAndLeasesStillRenew(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.warm(redlock.WithNodeTimeout(5 * time.Second))
+		held := r.lock(c, "held")
+		c.Settle()
+		c.HoldRequests()
+		ctx, cancel := context.WithCancel(r.Context())
+		var wg sync.WaitGroup
+		for i := range 17500 {
+			wg.Go(func() { _, _ = c.TryLock(ctx, fmt.Sprint(i)) })
+		}
+		synctest.Wait()
+		assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, c, "one more"), "operations are queued for it")
+		wg.Go(func() { assert.NoError(r, held.Extend(r.Context(), time.Minute)) })
+		synctest.Wait()
+		cancel()
+		synctest.Wait()
+		c.Deliver()
+		wg.Wait()
+		r.unlock(held)
+		r.awaitClean()
+	})
+}
+
+func TestTheRootPackageLinksOnlyGoRedisAndXSync(t *testing.T) {
+	modules := func(packages ...string) []string {
+		out, err := exec.Command("go", append([]string{"list", "-deps", "-f", "{{with .Module}}{{.Path}}{{end}}"}, packages...)...).Output()
+		require.NoError(t, err)
+		return strings.Fields(string(out))
+	}
+	allowed := append(modules("github.com/redis/go-redis/v9", "golang.org/x/sync/errgroup"), "github.com/redlock/redlock")
+	assert.Subset(t, allowed, modules("."))
 }

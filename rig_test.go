@@ -113,7 +113,12 @@ func (r *rig) try(p peer, name string, opts ...redlock.LockOption) *redlock.Leas
 	return lease
 }
 
-func (r *rig) refused(kind error, p peer, name string, opts ...redlock.LockOption) error {
+func (r *rig) refused(kind error, p peer, name string, opts ...redlock.LockOption) {
+	r.Helper()
+	_ = r.refusal(kind, p, name, opts...)
+}
+
+func (r *rig) refusal(kind error, p peer, name string, opts ...redlock.LockOption) error {
 	r.Helper()
 	_, err := p.TryLock(r.Context(), name, opts...)
 	require.ErrorIs(r, err, kind)

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -86,7 +87,7 @@ func (n *Node) succeed(b *batch, examined bool, fault *Fault) {
 // fail marks the node down, and fails b and everything that waited behind it.
 func (n *Node) fail(b *batch, fault *Fault) {
 	n.mu.Lock()
-	ops := append(b.ops[:len(b.ops):len(b.ops)], n.queue...)
+	ops := slices.Concat(b.ops, n.queue)
 	n.queue = nil
 	for _, op := range ops {
 		n.postpone(op)

@@ -1,0 +1,41 @@
+package schedule
+
+import (
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestEachTaskRunsOnceAtItsLastTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rng, s := rand.New(rand.NewPCG(1, 1)), New[int](time.Now)
+		want, got := map[int]time.Time{}, make(chan int, 3000)
+		ran := make([]time.Time, cap(got))
+		go s.Run(t.Context(), func(task int) {
+			ran[task] = time.Now()
+			got <- task
+		})
+		for task := range cap(got) {
+			entry := &Entry[int]{Task: task}
+			for range 1 + rng.IntN(3) {
+				want[task] = time.Now().Add(time.Duration(1+rng.IntN(5000)) * time.Millisecond)
+				s.Set(entry, want[task])
+			}
+			if rng.IntN(3) == 0 {
+				s.Remove(entry)
+				delete(want, task)
+			}
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(time.Minute)
+		assert.Len(t, s.Tasks(), len(want), "a task that has run stays listed")
+		assert.Len(t, got, len(want))
+		for range len(got) {
+			task := <-got
+			assert.Equal(t, want[task], ran[task])
+		}
+	})
+}

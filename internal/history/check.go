@@ -97,11 +97,6 @@ func (h *History) perName(check string, find func(leases []int) []Finding) Check
 	return judge(check, findings)
 }
 
-// disturbed reports whether a fault outside the model may have taken the lease's keys.
-func (h *History) disturbed(lease int) bool {
-	return h.struck(OutsideModel, h.Leases[lease].Asked, max(h.Leases[lease].Begin, h.Leases[lease].End))
-}
-
 // overlaps finds leases that began beside a conflicting one, or beside all the permits there are.
 func (h *History) overlaps(leases []int) (findings []Finding) {
 	var valid []int
@@ -111,7 +106,9 @@ func (h *History) overlaps(leases []int) (findings []Finding) {
 			continue
 		}
 		found := func(text string, involved ...int) {
-			findings = append(findings, Finding{text, lease.Begin, involved, slices.ContainsFunc(involved, h.disturbed)})
+			// A fault outside the model excuses it only if it could have taken the keys of one of them.
+			expected := slices.ContainsFunc(involved, func(j int) bool { return h.struck(OutsideModel, h.Leases[j].Asked, lease.Begin) })
+			findings = append(findings, Finding{text, lease.Begin, involved, expected})
 		}
 		valid = slices.DeleteFunc(valid, func(j int) bool { return h.Leases[j].End <= lease.Begin })
 		alike := []int{i}

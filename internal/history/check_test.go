@@ -1,0 +1,141 @@
+package history
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+var (
+	write = Mode{}
+	read  = Mode{Shared: true}
+	two   = Mode{Permits: 2}
+	three = Mode{Permits: 3}
+)
+
+func lease(mode Mode, token int64, begin, end time.Duration, changes ...func(*Lease)) Lease {
+	l := Lease{Names: []string{"a"}, Mode: mode, Token: token, Asked: begin - 1, Begin: begin, End: end}
+	for _, change := range changes {
+		change(&l)
+	}
+	return l
+}
+
+func on(names ...string) func(*Lease)     { return func(l *Lease) { l.Names = names } }
+func asked(at time.Duration) func(*Lease) { return func(l *Lease) { l.Asked = at } }
+func heldFor20(l *Lease)                  { l.MinHold = 20 }
+func downgraded(l *Lease)                 { l.Downgraded = true }
+
+func leases(all ...Lease) *History { return &History{Leases: all} }
+
+func (h *History) with(effect Effect, at time.Duration) *History {
+	return &History{Leases: h.Leases, Faults: []Fault{{Effect: effect, Begin: at, End: at}}}
+}
+
+func accesses(all ...Access) *History { return &History{Accesses: all} }
+
+// breaches returns the verdicts that are not plainly good.
+func breaches(h *History) map[string]Verdict {
+	found := map[string]Verdict{}
+	for _, check := range h.Check(time.Minute) {
+		if check.Verdict != Held && check.Verdict != NotApplicable {
+			found[check.Name] = check.Verdict
+		}
+	}
+	return found
+}
+
+func TestEachRuleTellsAGoodHistoryFromABadOne(t *testing.T) {
+	for rule, pair := range map[string]struct {
+		check     string
+		good, bad *History
+	}{
+		"writers do not overlap": {"exclusion",
+			leases(lease(write, 1, 10, 20), lease(write, 2, 20, 30)),
+			leases(lease(write, 2, 19, 30), lease(write, 1, 10, 20))},
+		"no reader beside a writer": {"exclusion",
+			leases(lease(read, 1, 10, 20), lease(read, 2, 15, 30)),
+			leases(lease(read, 1, 10, 20), lease(write, 2, 15, 30))},
+		"no more than n permits": {"exclusion",
+			leases(lease(two, 1, 10, 20), lease(two, 2, 11, 30), lease(two, 3, 20, 30)),
+			leases(lease(two, 1, 10, 21), lease(two, 2, 11, 30), lease(two, 3, 20, 30))},
+		"permits of different limits conflict": {"exclusion",
+			leases(lease(three, 1, 10, 20), lease(three, 2, 15, 30)),
+			leases(lease(three, 1, 10, 20), lease(two, 2, 15, 30))},
+		"every name of a lease counts": {"exclusion",
+			leases(lease(write, 1, 10, 20, on("a", "b")), lease(write, 2, 15, 30, on("c"))),
+			leases(lease(write, 1, 10, 20, on("a", "b")), lease(write, 2, 15, 30, on("c", "b")))},
+		"a lease that was never valid overlaps nothing": {"exclusion",
+			leases(lease(write, 1, 10, 20), lease(write, 2, 15, 14)),
+			leases(lease(write, 1, 10, 20), lease(write, 2, 15, 16))},
+		"tokens rise strictly": {"token order",
+			leases(lease(write, 1, 10, 20), lease(write, 2, 30, 40)),
+			leases(lease(write, 1, 10, 20), lease(write, 1, 30, 40))},
+		"a writer is above every earlier permit, which have no order": {"token order",
+			leases(lease(two, 5, 10, 20), lease(two, 3, 21, 25), lease(write, 6, 30, 40)),
+			leases(lease(two, 5, 10, 20), lease(two, 3, 21, 25), lease(write, 4, 30, 40))},
+		"a grant seen late is ordered by when it was asked for": {"token order",
+			leases(lease(write, 2, 10, 20), lease(write, 1, 30, 8, asked(5))),
+			leases(lease(write, 2, 10, 20), lease(write, 1, 30, 28, asked(25)))},
+		"only a downgrade keeps its token": {"token order",
+			leases(lease(write, 1, 10, 20), lease(read, 1, 20, 30, downgraded)),
+			leases(lease(write, 1, 10, 20), lease(read, 1, 20, 30))},
+		"a clock step does not excuse a low token": {"token order",
+			leases(lease(write, 1, 10, 20), lease(write, 2, 30, 40)).with(OutsideModel, 15),
+			leases(lease(write, 2, 10, 20), lease(write, 1, 30, 40)).with(OutsideModel, 15)},
+		"a minimum hold outlasts its lease": {"minimum hold",
+			leases(lease(write, 1, 10, 12, heldFor20), lease(write, 2, 30, 40)),
+			leases(lease(write, 1, 10, 12, heldFor20), lease(write, 2, 25, 40))},
+		"a minimum hold needs its data": {"minimum hold",
+			leases(lease(write, 1, 10, 12, heldFor20), lease(write, 2, 25, 40)).with(LosesData, 15),
+			leases(lease(write, 1, 10, 12, heldFor20), lease(write, 2, 25, 40)).with(LosesData, 27)},
+		"no update is lost": {"fenced register",
+			accesses(Access{Call: 1, Return: 9}, Access{Call: 2, Return: 3, Wrote: true}),
+			accesses(Access{Call: 1, Return: 9, Wrote: true}, Access{Call: 2, Return: 3, Wrote: true})},
+		"no read is stale": {"fenced register",
+			accesses(Access{Call: 1, Return: 2, Wrote: true}, Access{Call: 3, Return: 4, Value: 1}),
+			accesses(Access{Call: 1, Return: 2, Wrote: true}, Access{Call: 3, Return: 4})},
+		"nothing is stuck": {"progress", &History{}, &History{Stuck: []string{"a call"}}},
+	} {
+		t.Run(rule, func(t *testing.T) {
+			assert.Empty(t, breaches(pair.good))
+			assert.Equal(t, map[string]Verdict{pair.check: Violated}, breaches(pair.bad))
+		})
+	}
+}
+
+func TestAnOverlapIsExpectedOnlyIfAClockStepHitOneOfItsLeases(t *testing.T) {
+	overlap := leases(lease(write, 1, 10, 20), lease(write, 2, 15, 30))
+	assert.Equal(t, Expected, breaches(overlap.with(OutsideModel, 12))["exclusion"])
+	assert.Equal(t, Violated, breaches(overlap.with(OutsideModel, 5))["exclusion"])
+	assert.Equal(t, Violated, breaches(overlap.with(OutsideModel, 25))["exclusion"])
+	assert.Equal(t, Violated, breaches(overlap.with(LosesData, 12))["exclusion"])
+}
+
+func TestASearchThatRunsOutOfTimeDoesNotPass(t *testing.T) {
+	// Every subset of the concurrent reads must be tried before the last one is known to fit nowhere.
+	h := History{Accesses: append(make([]Access, 60), Access{Value: 1})}
+	check := h.checkCounters(time.Millisecond)
+	assert.Equal(t, Unknown, check.Verdict)
+	assert.False(t, check.Verdict.Passes())
+}
+
+func TestTheCounterNeedsTokensToRefuseAStaleHolder(t *testing.T) {
+	race := func(stale, fresh int64) (h *History) {
+		synctest.Test(t, func(*testing.T) {
+			r := NewRecorder(1, 2)
+			lateWrite := r.Increment("a", stale)
+			time.Sleep(time.Second)
+			r.Increment("a", fresh)()
+			lateWrite()
+			r.Peek("a")
+			h = &r.history
+		})
+		return h
+	}
+	assert.Empty(t, breaches(race(1, 2)))
+	assert.True(t, race(1, 2).Accesses[1].Refused)
+	assert.Equal(t, map[string]Verdict{"fenced register": Violated}, breaches(race(0, 0)))
+}

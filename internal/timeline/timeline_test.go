@@ -1,0 +1,42 @@
+package timeline_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/redlock/redlock/internal/history"
+	"github.com/redlock/redlock/internal/timeline"
+)
+
+func draw(t *testing.T, text string, secondBegins time.Duration) string {
+	t.Helper()
+	h := &history.History{
+		Nodes: 1, Clients: 2, Length: 4 * time.Second,
+		Leases: []history.Lease{
+			{Client: 0, Names: []string{text}, End: 2 * time.Second},
+			{Client: 1, Names: []string{text}, Begin: secondBegins, End: 3 * time.Second},
+		},
+		Faults: []history.Fault{{Kind: text, Client: history.NoClient, Nodes: []int{0}}},
+	}
+	var page strings.Builder
+	require.NoError(t, timeline.Write(&page, []timeline.Run{{Title: text, Summary: text, History: h, Checks: h.Check(time.Minute)}}))
+	return page.String()
+}
+
+func TestNamesStayText(t *testing.T) {
+	page := draw(t, `"><script>alert(1)</script>`, time.Second)
+	assert.NotContains(t, page, "<script")
+	assert.Contains(t, page, "&lt;script&gt;")
+	assert.NotContains(t, page, "ZgotmplZ")
+}
+
+func TestAViolationAndItsLeasesAreMarked(t *testing.T) {
+	page := draw(t, "a", time.Second)
+	assert.Equal(t, 1, strings.Count(page, `class="mark violation"`))
+	assert.Equal(t, 2, strings.Count(page, `class="bar name0 violation"`))
+	assert.NotContains(t, draw(t, "a", 2*time.Second), `class="mark`)
+}

@@ -2,7 +2,8 @@
 // which it starts on loopback. It needs redis-server on the PATH.
 //
 // The contestants are listed in contestants.go and the suites, with their
-// targets, in suites.go. Run it with --help for the flags.
+// targets, in suites.go. Run it with --help for the flags. "bench safety"
+// compares the libraries under injected faults instead.
 package main
 
 import (
@@ -37,6 +38,9 @@ func silenceLibraries() {
 func dispatch() error {
 	if isWorker() {
 		return serveWorker(os.Stdin, os.Stdout)
+	}
+	if len(os.Args) > 1 && os.Args[1] == safetyCommand {
+		return runSafety(os.Args[2:], os.Stdout, os.Stderr)
 	}
 	opts, err := parseOptions(os.Args[1:])
 	if err != nil {

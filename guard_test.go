@@ -92,6 +92,20 @@ func TestTokensRiseAfterEveryNodeLosesItsData(t *testing.T) {
 	})
 }
 
+// Node 2 is all that the two majorities share, and the second client's idea of the time is far lower.
+func TestARecoveredNodeStartsItsMarksFromItsClock(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.each(func(i int) error { return r.StepClock(i, time.Hour) }, 0, 1, 2)
+		a, b := r.warm(), r.client()
+		a.Cut(3, 4)
+		b.Cut(0, 1)
+		first := r.lock(a, "x")
+		r.unlock(first)
+		r.each(r.Restart, 2)
+		assert.Greater(r, r.lock(b, "x").Token(), first.Token())
+	})
+}
+
 // B's vote from before node 2's restart and A's key from after it must not both count.
 func TestAKeyPutBackOnAGuardedNodeDoesNotCount(t *testing.T) {
 	simulate(t, func(r *rig) {

@@ -176,6 +176,23 @@ func TestAnExtendWithoutRepliesClaimsNothing(t *testing.T) {
 	})
 }
 
+func TestARenewalThatArrivesLateDoesNotShortenTheKey(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.warm()
+		lease := r.lock(a, "x", redlock.WithTTL(time.Second), redlock.WithoutRenewal())
+		a.Settle()
+		a.HoldRequests(0)
+		require.NoError(r, lease.Extend(r.Context(), time.Second))
+		a.PassNew(0)
+		a.Reset(0)
+		require.NoError(r, lease.Extend(r.Context(), 9*time.Second))
+		a.Settle()
+		a.Deliver(0)
+		time.Sleep(prompt)
+		assert.Greater(r, r.Node(0).PTTL(r.Context(), "x").Val(), 8*time.Second)
+	})
+}
+
 func TestTokensIgnoreClientClocks(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		var ahead, behind atomic.Int64

@@ -26,6 +26,20 @@ func TestUnlockWorksWithACancelledContext(t *testing.T) {
 	})
 }
 
+func TestALateUnlockLeavesTheNextHoldersKey(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(longTTL), r.warm(longTTL)
+		stale := r.lock(a, "x")
+		a.Settle()
+		r.each(r.do("DEL", "x"), all...)
+		r.lock(b, "x")
+		b.Settle()
+		assert.ErrorIs(r, stale.Unlock(r.Context()), redlock.ErrLost)
+		a.Settle()
+		assert.Equal(r, 5, r.copies("x"))
+	})
+}
+
 func TestCancelledAttemptsLeaveNoKey(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		c, failed := r.warm(), 0

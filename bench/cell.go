@@ -6,13 +6,19 @@ import (
 	"time"
 )
 
-// A cell is one workload under one set of conditions.
+// A cell is one workload under one set of conditions. Zero fields mean the base conditions.
 type cell struct {
-	Workload  workloadName  `json:"workload"`
-	Callers   int           `json:"callers"`             // goroutines, over all processes
-	Processes int           `json:"processes,omitempty"` // worker processes, for the workloads that use them
-	RoundTrip time.Duration `json:"round_trip_ns,omitempty"`
-	Fault     fault         `json:"fault,omitzero"`
+	Workload   workloadName  `json:"workload"`
+	Callers    int           `json:"callers"`             // goroutines, over all processes
+	Processes  int           `json:"processes,omitempty"` // worker processes, for the workloads that use them
+	Nodes      int           `json:"nodes,omitempty"`
+	Kind       lockKind      `json:"kind,omitempty"`
+	Size       int           `json:"size,omitempty"` // in the workload's unit
+	Rate       int           `json:"rate,omitempty"` // arrivals a second
+	NameLength int           `json:"name_length,omitempty"`
+	Skew       time.Duration `json:"skew_ns,omitempty"` // between the first process's clock and the last's
+	RoundTrip  time.Duration `json:"round_trip_ns,omitempty"`
+	Fault      fault         `json:"fault,omitzero"`
 }
 
 // A fault strikes the last nodes, after the warm-up and just before the clock starts.
@@ -28,23 +34,51 @@ const (
 	dead   faultKind = "dead"
 )
 
-func (c cell) with(kind faultKind, nodes int) cell {
-	c.Fault = fault{kind, nodes}
-	return c
+func (c cell) with(kind faultKind, nodes int) cell { c.Fault = fault{kind, nodes}; return c }
+func (c cell) on(nodes int) cell                   { c.Nodes = nodes; return c }
+func (c cell) of(kind lockKind) cell               { c.Kind = kind; return c }
+func (c cell) sized(size int) cell                 { c.Size = size; return c }
+func (c cell) over(roundTrip time.Duration) cell   { c.RoundTrip = roundTrip; return c }
+func (c cell) skewed(by time.Duration) cell        { c.Skew = by; return c }
+
+// admits reports whether the contestant can run in the cell.
+func (c cell) admits(who contestant) bool {
+	w := workloads[c.Workload]
+	switch {
+	case who.onlyNodes > 0 && who.onlyNodes != c.Nodes:
+		return false
+	case who.role == floor && (w.contended || c.Processes > 0):
+		return false
+	case c.Workload == command:
+		return who.commandLine != nil
+	case w.oursOnly || c.Kind != "" || c.Skew > 0:
+		return who.connect != nil
+	}
+	return true
 }
 
 func (c cell) title() string {
-	parts := []string{string(c.Workload), fmt.Sprintf("callers=%d", c.Callers)}
-	if c.Processes > 0 {
-		parts = append(parts, fmt.Sprintf("processes=%d", c.Processes))
+	parts := []string{string(c.Workload)}
+	add := func(set bool, key string, value any) {
+		if set {
+			parts = append(parts, fmt.Sprintf("%s=%v", key, value))
+		}
 	}
-	if c.RoundTrip > 0 {
-		parts = append(parts, fmt.Sprintf("rtt=%v", c.RoundTrip))
-	}
-	if c.Fault.Nodes > 0 {
-		parts = append(parts, fmt.Sprintf("%s=%d", c.Fault.Kind, c.Fault.Nodes))
-	} else {
-		parts = append(parts, "healthy")
+	add(c.Kind != "", "kind", c.Kind)
+	add(true, "callers", c.Callers)
+	add(c.Processes > 0, "processes", c.Processes)
+	add(c.Nodes > 0, "nodes", c.Nodes)
+	add(c.Size > 0, workloads[c.Workload].unit, c.Size)
+	add(c.Rate > 0, "rate", c.Rate)
+	add(c.NameLength > 0, "name-bytes", c.NameLength)
+	add(c.Skew > 0, "skew", c.Skew)
+	add(c.RoundTrip > 0, "rtt", c.RoundTrip)
+	add(c.Fault.Nodes > 0, string(c.Fault.Kind), c.Fault.Nodes)
+	if c.Fault.Nodes == 0 {
+		parts = append(parts, healthy)
 	}
 	return strings.Join(parts, " ")
 }
+
+// healthy ends the title of a cell without a fault, so that --cells can pick those.
+const healthy = "healthy"

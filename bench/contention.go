@@ -38,7 +38,9 @@ func runOneName(ctx context.Context, t trial) (outcome, error) {
 	f.setWaits(h.waits())
 	f.setPercentile(gapP50, gaps, 50)
 	f.setRatio(retaken, 100*float64(retakes), float64(len(h.Sections)-1))
-	f.setRatio(requestsPerLock, float64(requests), served)
+	if t.contestant.etcd == nil {
+		f.setRatio(requestsPerLock, float64(requests), served)
+	}
 	return run, nil
 }
 

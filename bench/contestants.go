@@ -4,10 +4,12 @@ import (
 	"context"
 	"errors"
 	"io"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/node"
 )
 
 // A locker is one client of a lock library. It is safe for concurrent use.
@@ -22,6 +24,11 @@ type lease interface {
 	Unlock(ctx context.Context) error
 }
 
+// An unlocker is a lease made of a function.
+type unlocker func(context.Context) error
+
+func (u unlocker) Unlock(ctx context.Context) error { return u(ctx) }
+
 // An opener connects to the nodes on behalf of the given number of goroutines.
 type opener func(addrs []string, callers int) (locker, error)
 
@@ -29,12 +36,39 @@ type opener func(addrs []string, callers int) (locker, error)
 type contestant struct {
 	name  string
 	about string
-	open  opener
+	role  role
+	// It has one of these: connect if it is redlock, and otherwise open.
+	open    opener
+	connect func(addrs []string, opts ...redlock.Option) (redlockLocker, error)
 	// plainCommands are the data commands that it sends outside scripts.
 	plainCommands []string
+	onlyNodes     int         // the one number of nodes that it runs on; 0 for any
+	etcd          *etcdSetup  // nil if it runs on Redis
+	commandLine   commandLine // nil if it has none
 }
 
+type role int
+
+const (
+	peer    role = iota // a library to be compared with
+	subject             // redlock itself
+	floor               // bare traffic, which is no lock
+)
+
 func (c contestant) String() string { return c.name }
+
+func (c contestant) dial(addrs []string, callers int, opts ...redlock.Option) (locker, error) {
+	if c.connect != nil {
+		return c.connect(addrs, opts...)
+	}
+	return c.open(addrs, callers)
+}
+
+// roleOf takes an unknown name, as a saved report may have, for a peer's.
+func roleOf(name string) role {
+	c, _ := find(contestants, name)
+	return c.role
+}
 
 const (
 	redlockOpen            = "redlock"
@@ -45,11 +79,19 @@ const (
 	redsyncRueidisFailFast = "redsync-rueidis-failfast"
 	redsyncTuned           = "redsync-tuned"
 	redsyncRueidisTuned    = "redsync-rueidis-tuned"
+	rueidislockDefault     = "rueidislock"
+	rueidislockTuned       = "rueidislock-tuned"
+	redislockDefault       = "redislock"
+	redislockTuned         = "redislock-tuned"
+	etcdDefault            = "etcd"
+	etcdTuned              = "etcd-tuned"
+	floorPing              = "floor-ping"
+	floorSetDel            = "floor-set-del"
 )
 
 var contestants = []contestant{
-	{name: redlockOpen, about: "default settings, from Open", open: openRedlock},
-	{name: redlockNew, about: "default settings, from New on default go-redis clients", open: newRedlock},
+	{name: redlockOpen, about: "default settings, from Open", role: subject, connect: openRedlock, commandLine: redlockRun},
+	{name: redlockNew, about: "default settings, from New on default go-redis clients", role: subject, connect: newRedlock},
 	redsyncContestant(redsyncDefault, "default settings, on go-redis with a pool large enough for the callers",
 		redsyncSettings{dial: dialGoRedis}),
 	redsyncContestant(redsyncFailFast, "fail-fast, on go-redis with that pool, deadlines and no resending",
@@ -62,6 +104,18 @@ var contestants = []contestant{
 		redsyncSettings{dial: dialGoRedis, quickRetry: true}),
 	redsyncContestant(redsyncRueidisTuned, "1-5 ms retry delay, on the same rueidis",
 		redsyncSettings{dial: dialRueidis, quickRetry: true}),
+	{name: rueidislockDefault, about: "one node; default settings, which keep three keys a lock", open: openRueidislock(false), onlyNodes: 1},
+	{name: rueidislockTuned, about: "one node; one key a lock, NOLOOP tracking and the flush delay", open: openRueidislock(true), onlyNodes: 1},
+	{name: redislockDefault, about: "one node; bsm/redislock on go-redis with a large pool and a 100 ms retry delay",
+		open: openRedislock(100 * time.Millisecond), onlyNodes: 1},
+	{name: redislockTuned, about: "one node; the same with a 3 ms retry delay", open: openRedislock(3 * time.Millisecond), onlyNodes: 1},
+	{name: etcdDefault, about: "concurrency.Mutex with a session for each caller; default settings, data on disk",
+		open: openEtcd, onlyNodes: etcdNodes, etcd: &etcdSetup{}, commandLine: etcdctlLock},
+	{name: etcdTuned, about: "the same with its data in memory, and clients that talk only to the leader",
+		open: openEtcd, onlyNodes: etcdNodes, etcd: &etcdSetup{dataRoot: "/dev/shm", leaderOnly: true}, commandLine: etcdctlLock},
+	{name: floorPing, about: "no lock: two bare round trips to one node, on go-redis", role: floor, open: openPinger},
+	{name: floorSetDel, about: "no lock: SET NX PX and DEL on every node, all callers in one pipeline", role: floor, open: openPiper,
+		plainCommands: []string{"set", "del"}},
 }
 
 type redlockLocker struct {
@@ -69,22 +123,23 @@ type redlockLocker struct {
 	nodes  []*redis.Client // those that the client does not own
 }
 
-func openRedlock(addrs []string, _ int) (locker, error) {
-	client, err := redlock.Open(addrs)
-	if err != nil {
-		return nil, err
-	}
-	return redlockLocker{client: client}, nil
+func openRedlock(addrs []string, opts ...redlock.Option) (redlockLocker, error) {
+	client, err := redlock.Open(addrs, opts...)
+	return redlockLocker{client: client}, err
 }
 
-func newRedlock(addrs []string, _ int) (locker, error) {
-	nodes := make([]*redis.Client, len(addrs))
-	for i, addr := range addrs {
-		nodes[i] = redis.NewClient(&redis.Options{Addr: addr})
+func newRedlock(addrs []string, opts ...redlock.Option) (redlockLocker, error) {
+	var nodes []*redis.Client
+	for _, addr := range addrs {
+		options, err := node.ParseAddress(addr)
+		if err != nil {
+			return redlockLocker{}, errors.Join(err, closeAll(nodes))
+		}
+		nodes = append(nodes, redis.NewClient(options))
 	}
-	client, err := redlock.New(nodes)
+	client, err := redlock.New(nodes, opts...)
 	if err != nil {
-		return nil, errors.Join(err, closeAll(nodes))
+		return redlockLocker{}, errors.Join(err, closeAll(nodes))
 	}
 	return redlockLocker{client, nodes}, nil
 }

@@ -2,127 +2,69 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"sync/atomic"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/redlock/redlock"
 )
 
-func runDistinctNames(ctx context.Context, t trial) (outcome, error) {
-	return measureDistinctNames(ctx, t, func() { pause(ctx, t.duration) })
+func runDistinctNames(ctx context.Context, s *session) error {
+	s.measure(ctx, s.lockNewName, s.untilTheEnd)
+	return nil
 }
 
-// measureDistinctNames has every caller lock and unlock one new name after
-// another, until meanwhile returns.
-func measureDistinctNames(ctx context.Context, t trial, meanwhile func()) (outcome, error) {
-	run := outcome{Figures: figures{}}
-	client, err := t.contestant.open(t.addrs, t.Callers)
-	if err != nil {
-		return run, err
-	}
-	if err := prepareDistinctNames(ctx, t, client, &run); err != nil {
-		return run, errors.Join(err, client.Close())
-	}
+func (s *session) lockNewName(ctx context.Context, _ int) error {
+	return s.lock(ctx, s.names.next(), time.Now(), nil)
+}
 
+// runFixedRate locks distinct names on a timetable. A wait counts from the time
+// at which the call was due, so a lock that falls behind cannot slow its own load.
+func runFixedRate(ctx context.Context, s *session) error {
 	var (
-		names         = namer{prefix: t.prefix}
-		waits         = newHistogram()
-		pairs         atomic.Int64
-		before, after runtime.MemStats
+		arrivals atomic.Int64
+		start    = time.Now()
+		total    = int64(s.duration.Seconds() * float64(s.Rate))
 	)
-	runtime.ReadMemStats(&before)
-	start := time.Now()
-	callers := startCrowd(ctx, client, t.Callers, func(ctx context.Context, _ int) error {
-		name, asked := names.next(), time.Now()
-		held, err := client.Lock(ctx, name)
-		if err != nil {
-			return err
-		}
-		waits.record(time.Since(asked))
-		if err := release(held); err != nil {
-			return err
-		}
-		if ctx.Err() == nil { // otherwise it finished after the clock stopped
-			pairs.Add(1)
-		}
-		return nil
+	due := func(arrival int64) time.Time {
+		return start.Add(time.Duration(arrival) * time.Second / time.Duration(s.Rate))
+	}
+	s.measure(ctx, func(ctx context.Context, _ int) error {
+		asked := due(arrivals.Add(1))
+		time.Sleep(time.Until(asked))
+		return s.lock(ctx, s.names.next(), asked, nil)
+	}, s.untilTheEnd)
+	for unserved := arrivals.Load() + 1; unserved <= total; unserved++ {
+		s.waits.record(time.Since(due(unserved)))
+	}
+	s.run.Figures.setWaits(s.waits)
+	return nil
+}
+
+const (
+	zipfExponent = 1.1
+	saleSection  = 2 * time.Millisecond
+)
+
+// runZipfNames has the callers of one process share names, a few of which are hot.
+func runZipfNames(ctx context.Context, s *session) error {
+	names := make([]string, s.Size)
+	for i := range names {
+		names[i] = s.names.next()
+	}
+	picks := make([]*rand.Zipf, s.Callers)
+	for caller := range picks {
+		picks[caller] = rand.NewZipf(rand.New(rand.NewPCG(1, uint64(caller))), zipfExponent, 1, uint64(s.Size-1))
+	}
+	s.share(ctx, runtime.Gosched, func(caller int) string { return names[picks[caller].Uint64()] })
+	return nil
+}
+
+// runSale sends each buyer to the stripe of a random key.
+func runSale(ctx context.Context, s *session) error {
+	s.share(ctx, func() { time.Sleep(saleSection) }, func(int) string {
+		return redlock.Stripe(s.prefix+"stock", s.names.next(), s.Size)
 	})
-	meanwhile()
-	ended := time.Now()
-	closed := callers.finish()
-	runtime.ReadMemStats(&after)
-
-	run.add(callers.mistakes)
-	f := run.Figures
-	f[perSecond] = float64(pairs.Load()) / closed.Sub(start).Seconds()
-	f[closeTime] = milliseconds(closed.Sub(ended))
-	f.setRatio(allocsPerLock, float64(after.Mallocs-before.Mallocs), float64(pairs.Load()))
-	f.setWaits(waits)
-	if median, ok := f[waitP50]; ok {
-		f.setRatio(roundTrips, median, f[roundTripP50])
-	}
-	return run, nil
-}
-
-// prepareDistinctNames does everything that comes before the clock starts.
-func prepareDistinctNames(ctx context.Context, t trial, client locker, run *outcome) error {
-	warmUp(ctx, client, t.Callers, t.prefix)
-	excluded, err := probeExclusion(ctx, t, client)
-	if err != nil {
-		return fmt.Errorf("check exclusion: %w", err)
-	}
-	if !excluded {
-		run.Overlaps++
-	}
-	if t.RoundTrip > 0 {
-		pings, err := measureRoundTrips(ctx, t.addrs[0])
-		if err != nil {
-			return fmt.Errorf("measure the round trip: %w", err)
-		}
-		run.Figures.setPercentile(roundTripP50, pings, 50)
-	}
-	runtime.GC() // of the previous contestant's garbage
-	return t.begin()
-}
-
-// probeExclusion reports whether a name that a second client holds is refused
-// to client. Distinct names never collide, so the run itself cannot show that.
-func probeExclusion(ctx context.Context, t trial, client locker) (bool, error) {
-	rival, err := t.contestant.open(t.addrs, 1)
-	if err != nil {
-		return false, err
-	}
-	defer rival.Close()
-	name := t.prefix + "probe"
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	held, err := rival.Lock(ctx, name)
-	if err != nil {
-		return false, err
-	}
-	brief, cancelBrief := context.WithTimeout(ctx, 30*time.Millisecond+3*t.RoundTrip)
-	defer cancelBrief()
-	second, refusal := client.Lock(brief, name)
-	if refusal == nil {
-		_, _ = release(second), release(held) // the overlap is the finding
-		return false, nil
-	}
-	return true, release(held)
-}
-
-func measureRoundTrips(ctx context.Context, addr string) (*histogram, error) {
-	node := redis.NewClient(&redis.Options{Addr: addr})
-	defer node.Close()
-	pings := newHistogram()
-	for range 15 { // the first includes the handshake, which the median ignores
-		sent := time.Now()
-		if err := node.Ping(ctx).Err(); err != nil {
-			return nil, err
-		}
-		pings.record(time.Since(sent))
-	}
-	return pings, nil
+	return nil
 }

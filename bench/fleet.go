@@ -6,12 +6,13 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"time"
 )
 
 // A fleet is the worker processes of one run.
-type fleet []*process
+type fleet []*child
 
-type process struct {
+type child struct {
 	cmd     *exec.Cmd
 	orders  *json.Encoder
 	answers *json.Decoder
@@ -38,6 +39,10 @@ func withFleet(ctx context.Context, t trial, direct func(fleet) error) (history,
 		workers = append(workers, p)
 		first, next := i*t.Callers/count, (i+1)*t.Callers/count
 		j := job{Contestant: t.contestant.name, Addrs: t.addrs, Name: t.prefix + "hot", FirstCaller: first, Callers: next - first}
+		j.CountRounds = t.Workload == manyProcesses
+		if count > 1 {
+			j.ClockOffset = t.Skew*time.Duration(i)/time.Duration(count-1) - t.Skew/2
+		}
 		if i == 0 && t.cpuProfile != "" {
 			j.CPUProfile = t.cpuProfile + ".worker"
 		}
@@ -59,7 +64,7 @@ func withFleet(ctx context.Context, t trial, direct func(fleet) error) (history,
 	return workers.collect()
 }
 
-func startProcess(ctx context.Context) (*process, error) {
+func startProcess(ctx context.Context) (*child, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -75,10 +80,10 @@ func startProcess(ctx context.Context) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &process{cmd, json.NewEncoder(in), json.NewDecoder(out)}, cmd.Start()
+	return &child{cmd, json.NewEncoder(in), json.NewDecoder(out)}, cmd.Start()
 }
 
-func (p *process) await(answer any) error {
+func (p *child) await(answer any) error {
 	if err := p.answers.Decode(answer); err != nil {
 		return fmt.Errorf("worker process %d did not answer: %w", p.cmd.Process.Pid, err)
 	}

@@ -22,10 +22,12 @@ type section struct {
 	Asked, Entered, Left instant
 }
 
-// A history is what workers did with one name.
+// A history is what workers did.
 type history struct {
 	Sections []section // in order of entry, once merged
 	Unserved []section // still waiting at the end; Entered is when they gave up
+	Pairs    int64     // of Lock and Unlock on distinct names
+	Rounds   roundCounts
 	Closed   instant
 	Mistakes mistakes
 }
@@ -34,6 +36,9 @@ func (h *history) merge(part history) {
 	h.Sections = append(h.Sections, part.Sections...)
 	slices.SortFunc(h.Sections, func(a, b section) int { return cmp.Compare(a.Entered, b.Entered) })
 	h.Unserved = append(h.Unserved, part.Unserved...)
+	h.Pairs += part.Pairs
+	h.Rounds.Granted += part.Rounds.Granted
+	h.Rounds.Repeated += part.Rounds.Repeated
 	h.Closed = max(h.Closed, part.Closed)
 	h.Mistakes.add(part.Mistakes)
 }

@@ -18,7 +18,7 @@ func connect(t *testing.T, name string) locker {
 	t.Helper()
 	c, err := find(contestants, name)
 	require.NoError(t, err)
-	client, err := c.open(realBed(t).addrs(0), 4)
+	client, err := c.dial(realBed(t).urls[:baseNodes], 4)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, client.Close()) })
 	return client

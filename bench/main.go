@@ -1,5 +1,5 @@
-// Command bench measures redlock beside its peers on five real Redis servers,
-// which it starts on loopback. It needs redis-server on the PATH.
+// Command bench measures redlock beside its peers on real Redis servers: those
+// given with --nodes, or its own on loopback, which need redis-server on the PATH.
 //
 // The contestants are listed in contestants.go and the suites, with their
 // targets, in suites.go. Run it with --help for the flags. "bench safety"
@@ -16,6 +16,7 @@ import (
 	"os/signal"
 	"runtime/pprof"
 	"syscall"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 	"github.com/spf13/pflag"
@@ -46,18 +47,28 @@ func dispatch() error {
 	if err != nil {
 		return err
 	}
+	if len(opts.saved) > 0 {
+		rep, err := loadReports(opts.saved)
+		if err != nil {
+			return err
+		}
+		return errors.Join(opts.print(rep, os.Stdout), opts.save(rep))
+	}
+	if opts.suites = runnable(opts.suites, opts.nodes, os.Stderr); len(opts.suites) == 0 {
+		return errors.New("every chosen cell was skipped")
+	}
+	fmt.Fprintf(os.Stderr, "this takes about %v\n", (guardTime + estimate(opts.suites)).Round(5*time.Second))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	bed, err := startTestbed(os.Stderr)
+	bed, err := startTestbed(ctx, opts.nodes, os.Stderr)
 	if err != nil {
 		return err
 	}
-	defer bed.close()
-	return benchmark(ctx, bed, opts, os.Stdout)
+	return errors.Join(benchmark(ctx, bed, opts, os.Stdout), bed.close())
 }
 
-// benchmark runs the chosen suites and reports them. A missed target is a
-// result; broken exclusion is an error, returned after the report is out.
+// benchmark runs the chosen suites and reports them, as far as they got if ctx ends. A missed
+// target is a result; a failed run or broken exclusion is an error, returned after the report is out.
 func benchmark(ctx context.Context, bed *testbed, opts options, out io.Writer) error {
 	stopProfile, err := startProfile(opts.cpuProfile)
 	if err != nil {
@@ -69,14 +80,17 @@ func benchmark(ctx context.Context, bed *testbed, opts options, out io.Writer) e
 	if err != nil {
 		return err
 	}
-	for _, s := range opts.suites {
-		result, err := runSuite(ctx, bed, s, opts.cpuProfile)
-		if err != nil {
-			return err
-		}
-		rep.Suites = append(rep.Suites, result)
+	if err := opts.save(rep); err != nil { // a bad path should not show only at the end
+		return err
 	}
-	return errors.Join(writeReport(rep, opts.jsonPath, out), rep.checkExclusion())
+	var unsaved error
+	for _, s := range opts.suites {
+		if result := runSuite(ctx, bed, s, opts.cpuProfile); len(result.Cells) > 0 {
+			rep.Suites = append(rep.Suites, result)
+			unsaved = opts.save(rep)
+		}
+	}
+	return errors.Join(opts.print(rep, out), unsaved, rep.check(), context.Cause(ctx))
 }
 
 // startProfile profiles this process into path, unless path is empty.

@@ -47,8 +47,8 @@ var sharedBed *testbed
 func TestMain(m *testing.M) {
 	contestants = append(contestants,
 		contestant{name: "grants-all", open: func([]string, int) (locker, error) { return grantsAll{}, nil }},
-		contestant{name: "fails-unlock", open: func(addrs []string, callers int) (locker, error) {
-			client, err := openRedlock(addrs, callers)
+		contestant{name: "fails-unlock", open: func(addrs []string, _ int) (locker, error) {
+			client, err := openRedlock(addrs)
 			return failsUnlock{client}, err
 		}})
 	if isWorker() {
@@ -58,7 +58,7 @@ func TestMain(m *testing.M) {
 	silenceLibraries()
 	m.Run()
 	if sharedBed != nil {
-		sharedBed.close()
+		_ = sharedBed.close()
 	}
 }
 
@@ -66,13 +66,12 @@ func realBed(t *testing.T) *testbed {
 	t.Helper()
 	if sharedBed == nil {
 		var err error
-		sharedBed, err = startTestbed(io.Discard)
+		sharedBed, err = startTestbed(t.Context(), nil, io.Discard)
 		if errors.Is(err, chaos.ErrNoServer) && os.Getenv("CI") != "true" {
 			t.Skip("skipped: this test needs redis-server on the PATH")
 		}
 		require.NoError(t, err)
 	}
-	require.NoError(t, sharedBed.awaitGuard(t.Context(), fault{}))
 	return sharedBed
 }
 
@@ -113,17 +112,17 @@ func TestErrorsAreCounted(t *testing.T) {
 
 func TestRequestsLeaveOutWhatScriptsRun(t *testing.T) {
 	bed := realBed(t)
-	peer, err := find(contestants, redsyncDefault)
+	who, err := find(contestants, redsyncDefault)
 	require.NoError(t, err)
 	client := connect(t, redsyncDefault)
 	require.NoError(t, lockOnce(t.Context(), client, t.Name())) // connects and loads the script
 
-	before, err := bed.requests(t.Context(), peer)
+	before, err := bed.requests(t.Context(), who)
 	require.NoError(t, err)
 	for range 10 {
 		require.NoError(t, lockOnce(t.Context(), client, t.Name()))
 	}
-	after, err := bed.requests(t.Context(), peer)
+	after, err := bed.requests(t.Context(), who)
 	require.NoError(t, err)
 	assert.Equal(t, 20, after-before, "one SET and one EVALSHA a lock")
 }

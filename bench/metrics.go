@@ -12,23 +12,35 @@ import (
 type metric string
 
 const (
-	perSecond       metric = "locks/s"
-	waitP50         metric = "p50 ms"
-	waitP99         metric = "p99 ms"
-	waitMax         metric = "max ms"
-	roundTripP50    metric = "rtt ms"
-	roundTrips      metric = "p50/rtt"
-	allocsPerLock   metric = "allocs"
-	closeTime       metric = "close ms"
-	retaken         metric = "retaken %"
-	gapP50          metric = "gap ms"
-	requestsPerLock metric = "requests"
-	handOffP50      metric = "hand-off ms"
-	handOffMax      metric = "hand-off max ms"
-	goroutinesLate  metric = "goroutines"
-	goroutineGrowth metric = "goroutine growth"
-	heapLate        metric = "heap MB"
-	heapGrowth      metric = "heap growth"
+	perSecond          metric = "locks/s"
+	waitP50            metric = "p50 ms"
+	waitP99            metric = "p99 ms"
+	waitMax            metric = "max ms"
+	roundTripP50       metric = "rtt ms"
+	roundTrips         metric = "p50/rtt"
+	allocsPerLock      metric = "allocs"
+	closeTime          metric = "close ms"
+	retaken            metric = "retaken %"
+	gapP50             metric = "gap ms"
+	requestsPerLock    metric = "requests"
+	handOffP50         metric = "hand-off ms"
+	handOffMax         metric = "hand-off max ms"
+	goroutinesLate     metric = "goroutines"
+	goroutineGrowth    metric = "goroutine growth"
+	heapLate           metric = "heap MB"
+	heapGrowth         metric = "heap growth"
+	secondRounds       metric = "2nd round %"
+	callsPerSecond     metric = "calls/s"
+	namesPerSecond     metric = "names/s"
+	peakHeap           metric = "peak heap MB"
+	lostLeases         metric = "lost"
+	heapPerLease       metric = "heap B/lease"
+	goroutinesPerLease metric = "goroutines/lease"
+	clientCPU          metric = "client µs/lease/s"
+	nodeCPU            metric = "node µs/lease/s"
+	keysLeft           metric = "keys left"
+	nodeMemoryLeft     metric = "node KB left"
+	heapLeft           metric = "heap KB left"
 )
 
 // A column explains a metric.
@@ -40,9 +52,9 @@ type column struct {
 // columns lists every metric in the order of the table.
 var columns = []column{
 	{perSecond, "Lock+Unlock pairs a second; the clock stops after the client's Close"},
-	{waitP50, "median time in Lock; on one name, a wait cut short by the end of the run counts as far as it got"},
-	{waitP99, "99th percentile of the time in Lock"},
-	{waitMax, "longest time in Lock"},
+	{waitP50, "median time in Lock, Inspect or the command; a wait cut short by the end of the run counts as far as it got"},
+	{waitP99, "99th percentile of that time; at a fixed rate, both count from when the call was due"},
+	{waitMax, "longest such time"},
 	{roundTripP50, "median PING over the delayed link, just before the run"},
 	{roundTrips, "median time in Lock, in measured round trips"},
 	{allocsPerLock, "heap allocations of the whole process per Lock+Unlock"},
@@ -56,9 +68,23 @@ var columns = []column{
 	{goroutineGrowth, "last quarter of the run over the second"},
 	{heapLate, "median live heap in the last quarter of the run"},
 	{heapGrowth, "last quarter of the run over the second"},
+	{secondRounds, "uncontended acquisitions whose token needed a second round"},
+	{callsPerSecond, "calls of Inspect a second"},
+	{namesPerSecond, "locks that List yields a second"},
+	{peakHeap, "most live heap during List, above that before it"},
+	{lostLeases, "held leases that were lost during the run"},
+	{heapPerLease, "live heap for each held lease, its name included"},
+	{goroutinesPerLease, "goroutines for each held lease"},
+	{clientCPU, "processor time of the client for each second of each held lease"},
+	{nodeCPU, "the same for one node"},
+	{keysLeft, "keys of the run that are still on one node after it"},
+	{nodeMemoryLeft, "growth of one node's used_memory over the run, without connection buffers"},
+	{heapLeft, "growth of the live heap over the run, with the client still open"},
 }
 
-func (m metric) higherIsBetter() bool { return m == perSecond }
+func (m metric) higherIsBetter() bool {
+	return m == perSecond || m == callsPerSecond || m == namesPerSecond
+}
 
 // figures are the metrics of one run. What could not be measured is absent.
 type figures map[metric]float64

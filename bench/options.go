@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -16,8 +17,10 @@ const maxCallers = 4096
 
 // options is a checked command line.
 type options struct {
-	suites     []suite // with the selection already applied
-	jsonPath   string
+	suites []suite  // with the selection already applied
+	nodes  []string // the user's own servers
+	saved  []string // reports to show in place of a run
+	destinations
 	cpuProfile string
 }
 
@@ -37,13 +40,18 @@ func parseOptions(args []string) (options, error) {
 	)
 	flags := pflag.NewFlagSet("bench", pflag.ContinueOnError)
 	flags.SortFlags = false
+	quick := flags.Bool("quick", false, "run the main suites once, briefly")
+	nodes := flags.String("nodes", "", "measure these servers, with no faults: a `list` of host:port or redis:// URLs")
 	chosen := flags.StringSlice("suites", namesOf(suites), "suites to run")
-	flags.StringSliceVar(&sel.contestants, "contestants", nil, "run these in every cell: "+strings.Join(namesOf(contestants), ", "))
+	flags.StringSliceVar(&sel.contestants, "contestants", nil, "run these in every cell that they fit: "+strings.Join(namesOf(contestants), ", "))
 	flags.IntSliceVar(&sel.callers, "callers", nil, "numbers of callers, in place of each suite's own")
 	cells := flags.String("cells", "", "run only the cells whose title matches this `regexp`")
 	flags.IntVar(&sel.runs, "runs", 0, "runs of each contestant in each cell (default: the suite's own)")
 	flags.DurationVar(&sel.duration, "duration", 0, "length of one run (default: the suite's own)")
-	flags.StringVar(&opts.jsonPath, "json", "", "also write the results as JSON to `file`; - prints JSON in place of the table")
+	flags.StringVar(&opts.json, "json", "", "also write the results as JSON to `file`; - prints JSON in place of the table")
+	flags.StringVar(&opts.markdown, "markdown", "", "also write compact Markdown tables to `file`")
+	flags.StringVar(&opts.charts, "charts", "", "also write SVG charts into `directory`")
+	flags.StringSliceVar(&opts.saved, "from", nil, "run nothing, and report these JSON `files`; later cells replace earlier ones")
 	flags.StringVar(&opts.cpuProfile, "cpuprofile", "", "write a CPU profile to `file`, and one of the last run's first worker process to file.worker")
 	err := flags.Parse(args)
 	if err != nil {
@@ -58,19 +66,40 @@ func parseOptions(args []string) (options, error) {
 	if err := sel.check(); err != nil {
 		return opts, err
 	}
+	if opts.nodes, err = parseNodes(*nodes); err != nil || flags.Changed("nodes") && len(opts.nodes) == 0 {
+		return opts, fmt.Errorf("--nodes: %w", cmp.Or(err, errors.New("the list is empty")))
+	}
+	if *quick {
+		sel.runs, sel.duration = cmp.Or(sel.runs, 1), cmp.Or(sel.duration, brief)
+	}
 	for _, name := range *chosen {
 		s, err := find(suites, name)
 		if err != nil {
 			return opts, fmt.Errorf("--suites: %w", err)
+		}
+		if *quick && !s.quick && !flags.Changed("suites") {
+			continue
 		}
 		if s = sel.apply(s); len(s.heats) > 0 {
 			opts.suites = append(opts.suites, s)
 		}
 	}
 	if len(opts.suites) == 0 {
-		return opts, errors.New("--suites and --cells leave nothing to run")
+		return opts, errors.New("--suites, --cells and --contestants leave nothing to run")
 	}
 	return opts, nil
+}
+
+func parseNodes(list string) ([]string, error) {
+	urls := strings.Fields(strings.ReplaceAll(list, ",", " "))
+	if len(urls) == 0 {
+		return nil, nil
+	}
+	client, err := openRedlock(urls) // which does no I/O
+	if err != nil {
+		return nil, err
+	}
+	return urls, client.Close()
 }
 
 func (sel selection) check() error {
@@ -94,13 +123,16 @@ func (sel selection) apply(s suite) suite {
 	if sel.runs > 0 {
 		s.runs = sel.runs
 	}
-	if sel.duration > 0 {
+	if sel.duration > 0 && s.duration > 0 { // a suite without one runs to a count
 		s.duration = sel.duration
 	}
 	var heats []heat
 	for _, h := range s.heats {
 		if len(sel.contestants) > 0 {
-			h.contestants = sel.contestants
+			h.contestants = slices.DeleteFunc(slices.Clone(sel.contestants), func(name string) bool {
+				who, _ := find(contestants, name) // check has found it
+				return !h.admits(who)
+			})
 		}
 		callers := sel.callers
 		if len(callers) == 0 || h.Workload == handOff { // a hand-off is always between two
@@ -109,7 +141,7 @@ func (sel selection) apply(s suite) suite {
 		for _, n := range callers {
 			h.Callers = n
 			repeated := slices.ContainsFunc(heats, func(other heat) bool { return other.cell == h.cell })
-			if !repeated && sel.cells.MatchString(h.title()) {
+			if !repeated && len(h.contestants) > 0 && sel.cells.MatchString(h.title()) {
 				heats = append(heats, h)
 			}
 		}

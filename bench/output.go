@@ -1,35 +1,15 @@
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 )
-
-// writeReport prints the table to out, and writes JSON to jsonPath if that is
-// set. The path "-" prints JSON in place of the table.
-func writeReport(rep report, jsonPath string, out io.Writer) error {
-	if jsonPath == "" {
-		return writeTable(rep, out)
-	}
-	encoded, err := json.MarshalIndent(rep, "", "  ")
-	if err != nil {
-		return err
-	}
-	encoded = append(encoded, '\n')
-	if jsonPath == "-" {
-		_, err := out.Write(encoded)
-		return err
-	}
-	return errors.Join(writeTable(rep, out), os.WriteFile(jsonPath, encoded, 0o644))
-}
 
 // A table prints results, and remembers which terms it has to explain.
 type table struct {
@@ -39,12 +19,12 @@ type table struct {
 
 func writeTable(rep report, out io.Writer) error {
 	t := table{tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), map[string]bool{}}
-	fmt.Fprintf(t, "%d nodes on loopback, %s\n", rep.Nodes, rep.Platform)
+	fmt.Fprintf(t, "%s; %s\n", rep.Servers, rep.Platform)
 	for _, name := range slices.Sorted(maps.Keys(rep.Versions)) {
 		t.row(name, rep.Versions[name])
 	}
 	for _, s := range rep.Suites {
-		fmt.Fprintf(t, "\n== %s: medians of %d x %v ==\n", s.Name, s.Runs, s.Duration)
+		fmt.Fprintf(t, "\n== %s: %s ==\n", s.Name, s.method())
 		for _, c := range s.Cells {
 			t.cell(c)
 		}
@@ -93,6 +73,9 @@ func (t table) cell(c cellResult) {
 		t.row(append(fields, strconv.Itoa(e.Errors), strconv.Itoa(e.Overlaps))...)
 	}
 	for _, e := range c.Entries {
+		if e.Failure != "" {
+			fmt.Fprintf(t, "  FAILED: %s: %.300q\n", e.Contestant, e.Failure)
+		}
 		if e.Errors > 0 {
 			fmt.Fprintf(t, "  first error of %s: %.300q\n", e.Contestant, e.FirstError)
 		}
@@ -106,15 +89,22 @@ func (t table) verdicts(verdicts []verdict) {
 	fmt.Fprintln(t, "\ntargets")
 	t.row("cell", "contestant", "figure", "target", "measured", "")
 	for _, v := range verdicts {
-		relation, result := ">=", "MISSED"
-		if v.AtMost {
-			relation = "<="
-		}
-		if v.Met {
-			result = "met"
-		}
-		t.row(v.Cell, v.Contestant, string(v.Metric)+" "+v.Versus, fmt.Sprint(relation, " ", v.Bound), number(v.Measured), result)
+		t.row(v.Cell, v.Contestant, string(v.Metric)+" "+v.Versus, v.goal(), number(v.Measured), v.result())
 	}
+}
+
+func (v verdict) goal() string {
+	if v.AtMost {
+		return "<= " + number(v.Bound)
+	}
+	return ">= " + number(v.Bound)
+}
+
+func (v verdict) result() string {
+	if v.Met {
+		return "met"
+	}
+	return "MISSED"
 }
 
 func (t table) legend() {
@@ -144,7 +134,7 @@ func (e entry) shown(m metric) string {
 
 // number keeps three digits, or all that come before the point.
 func number(value float64) string {
-	if value >= 100 {
+	if math.Abs(value) >= 100 {
 		return fmt.Sprintf("%.0f", value)
 	}
 	return fmt.Sprintf("%.3g", value)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -14,7 +13,6 @@ import (
 	goredisdriver "github.com/go-redsync/redsync/v4/redis/goredis/v9"
 	rueidisdriver "github.com/go-redsync/redsync/v4/redis/rueidis"
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/rueidis"
 	"github.com/redis/rueidis/rueidiscompat"
 )
 
@@ -63,32 +61,25 @@ type redsyncNode struct {
 }
 
 func dialGoRedis(addr string, callers int) (redsyncNode, error) {
-	return goRedisNode(&redis.Options{Addr: addr}, callers), nil
+	return goRedisNode(dialPooled(addr, callers, nil))
 }
 
 // dialImpatientGoRedis gives up on a dead or frozen node as soon as go-redis can.
 func dialImpatientGoRedis(addr string, callers int) (redsyncNode, error) {
-	return goRedisNode(&redis.Options{Addr: addr, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1}, callers), nil
+	return goRedisNode(dialPooled(addr, callers, func(o *redis.Options) {
+		o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries = true, -1, 1
+	}))
 }
 
-func goRedisNode(opts *redis.Options, callers int) redsyncNode {
-	// With fail-fast a caller's next request overlaps its last one.
-	opts.PoolSize = max(2*callers, 10*runtime.GOMAXPROCS(0))
-	client := redis.NewClient(opts)
-	return redsyncNode{goredisdriver.NewPool(client), func() { client.Close() }}
+func goRedisNode(client *redis.Client, err error) (redsyncNode, error) {
+	if err != nil {
+		return redsyncNode{}, err
+	}
+	return redsyncNode{goredisdriver.NewPool(client), func() { client.Close() }}, nil
 }
 
 func dialRueidis(addr string, callers int) (redsyncNode, error) {
-	opts := rueidis.ClientOption{
-		InitAddress:       []string{addr},
-		ForceSingleClient: true,
-		DisableCache:      true,
-		PipelineMultiplex: -1, // one connection makes the longest pipelines
-	}
-	if callers >= 16 { // the delay that rueidis recommends; it pays only in a crowd
-		opts.MaxFlushDelay = 20 * time.Microsecond
-	}
-	client, err := rueidis.NewClient(opts)
+	client, err := dialPipelined(addr, callers)
 	if err != nil {
 		return redsyncNode{}, err
 	}

@@ -2,11 +2,9 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"runtime"
-	"runtime/debug"
+	"slices"
 	"strings"
 	"time"
 )
@@ -14,22 +12,21 @@ import (
 // A report is everything that was measured. The table and the JSON both come from it.
 type report struct {
 	Platform string            `json:"platform"`
-	Nodes    int               `json:"nodes"`
+	Servers  string            `json:"servers"`
 	Versions map[string]string `json:"versions"`
 	Suites   []suiteResult     `json:"suites"`
 }
 
 type suiteResult struct {
-	Name     string        `json:"name"`
-	Runs     int           `json:"runs"`
-	Duration time.Duration `json:"duration_ns"`
-	Cells    []cellResult  `json:"cells"`
-	Verdicts []verdict     `json:"targets"`
+	Name     string       `json:"name"`
+	Cells    []cellResult `json:"cells"`
+	Verdicts []verdict    `json:"targets"`
 }
 
 type cellResult struct {
 	cell
-	Entries []entry `json:"entries"`
+	Duration time.Duration `json:"duration_ns"` // of one run
+	Entries  []entry       `json:"entries"`
 }
 
 // An entry is one contestant's runs in one cell.
@@ -40,6 +37,8 @@ type entry struct {
 	Lead float64 `json:"redlock_lead,omitempty"`
 	mistakes
 	Runs []outcome `json:"runs"`
+	// Failure is why a run could not be measured. None was tried after it.
+	Failure string `json:"failure,omitempty"`
 }
 
 // An outcome is what one run yields.
@@ -62,37 +61,76 @@ func (f *mistakes) add(more mistakes) {
 	f.FirstError = cmp.Or(f.FirstError, more.FirstError)
 }
 
-func newReport(ctx context.Context, bed *testbed) (report, error) {
-	info, err := bed.cluster.Node(0).InfoMap(ctx, "server").Result()
-	if err != nil {
-		return report{}, fmt.Errorf("read the server's version: %w", err)
-	}
-	rep := report{
-		Platform: fmt.Sprintf("%s/%s, %d CPUs", runtime.GOOS, runtime.GOARCH, runtime.NumCPU()),
-		Nodes:    nodeCount,
-		Versions: map[string]string{"go": runtime.Version(), "redis": info["Server"]["redis_version"]},
-	}
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, dep := range build.Deps {
-			if strings.HasPrefix(dep.Path, "github.com/redis/") || strings.Contains(dep.Path, "redsync") {
-				rep.Versions[dep.Path] = dep.Version
-			}
-		}
-	}
-	return rep, nil
-}
-
-func (r report) checkExclusion() (err error) {
+// check returns an error for each run that failed or broke exclusion.
+func (r report) check() (err error) {
 	for _, s := range r.Suites {
 		for _, c := range s.Cells {
 			for _, e := range c.Entries {
 				if e.Overlaps > 0 {
 					err = errors.Join(err, fmt.Errorf("%s broke exclusion %d times in %q", e.Contestant, e.Overlaps, c.title()))
 				}
+				if e.Failure != "" {
+					err = errors.Join(err, fmt.Errorf("%s failed in %q: %s", e.Contestant, c.title(), e.Failure))
+				}
 			}
 		}
 	}
 	return err
+}
+
+// contestants names those that ran in the suite, in the order of the table of contestants.
+func (r suiteResult) contestants() []string {
+	return slices.DeleteFunc(namesOf(contestants), func(name string) bool {
+		return !slices.ContainsFunc(r.Cells, func(c cellResult) bool { return c.entry(name) != nil })
+	})
+}
+
+func (r suiteResult) subjects() []string {
+	return slices.DeleteFunc(r.contestants(), func(name string) bool { return roleOf(name) != subject })
+}
+
+// method says how many runs of what length the suite's figures come from.
+func (r suiteResult) method() string {
+	var methods []string
+	for _, c := range r.Cells {
+		runs := 0
+		for _, e := range c.Entries {
+			runs = max(runs, len(e.Runs))
+		}
+		method := fmt.Sprintf("median of %d runs", runs)
+		if runs == 1 {
+			method = "one run"
+		}
+		if c.Duration > 0 {
+			method += " of " + c.Duration.String()
+		}
+		if runs > 0 && !slices.Contains(methods, method) {
+			methods = append(methods, method)
+		}
+	}
+	return strings.Join(methods, " or ")
+}
+
+// entry returns nil if the contestant has none.
+func (c cellResult) entry(contestant string) *entry {
+	if i := slices.IndexFunc(c.Entries, func(e entry) bool { return e.Contestant == contestant }); i >= 0 {
+		return &c.Entries[i]
+	}
+	return nil
+}
+
+// rivals names the peers that were measured in the cell.
+func (c cellResult) rivals() (names []string) {
+	for _, e := range c.Entries {
+		if _, measured := e.Summary[workloads[c.Workload].headline]; measured && roleOf(e.Contestant) == peer {
+			names = append(names, e.Contestant)
+		}
+	}
+	return names
+}
+
+func (c cellResult) neverRan() bool {
+	return !slices.ContainsFunc(c.Entries, func(e entry) bool { return len(e.Runs) > 0 || e.Failure != "" })
 }
 
 func (r suiteResult) median(in cell, contestant string, m metric) (float64, bool) {
@@ -105,11 +143,9 @@ func (r suiteResult) median(in cell, contestant string, m metric) (float64, bool
 }
 
 func (c cellResult) median(contestant string, m metric) (float64, bool) {
-	for _, e := range c.Entries {
-		if e.Contestant == contestant {
-			s, measured := e.Summary[m]
-			return s.Median, measured
-		}
+	if e := c.entry(contestant); e != nil {
+		s, measured := e.Summary[m]
+		return s.Median, measured
 	}
 	return 0, false
 }

@@ -19,13 +19,13 @@ func entryOf(contestant string, m metric, values ...float64) entry {
 func TestTargetsAreJudgedOnMedians(t *testing.T) {
 	healthy, hurt := apart(16), apart(16).with(dead, 2)
 	result := suiteResult{Cells: []cellResult{
-		{healthy, []entry{
+		{healthy, 0, []entry{
 			entryOf(redlockOpen, perSecond, 900, 100, 600),
 			entryOf(redsyncDefault, perSecond, 90, 110),
 			entryOf(redsyncRueidis, perSecond, 300),
 		}},
-		{hurt, []entry{entryOf(redlockOpen, perSecond, 480), entryOf(redsyncDefault, perSecond, 0)}},
-		{relay, []entry{entryOf(redlockOpen, handOffP50, 2), entryOf(redsyncDefault, handOffP50, 70)}},
+		{hurt, 0, []entry{entryOf(redlockOpen, perSecond, 480), entryOf(redsyncDefault, perSecond, 0)}},
+		{relay, 0, []entry{entryOf(redlockOpen, handOffP50, 2), entryOf(redsyncDefault, handOffP50, 70)}},
 	}}
 	for _, c := range result.Cells {
 		c.conclude()
@@ -75,13 +75,13 @@ func TestHistoryCountsOverlapsRetakesAndStarvation(t *testing.T) {
 
 func TestBadFlagsNameTheCause(t *testing.T) {
 	for arg, cause := range map[string]string{
-		"--suites=speed":     `"speed" is not one of throughput`,
-		"--contestants=etcd": `"etcd" is not one of redlock`,
-		"--callers=0":        "0 is not between",
-		"--duration=-1s":     "negative",
-		"--cells=(":          "--cells",
-		"--cells=nowhere":    "nothing to run",
-		"throughput":         "unexpected argument",
+		"--suites=speed":   `"speed" is not one of throughput`,
+		"--contestants=zk": `"zk" is not one of redlock`,
+		"--callers=0":      "0 is not between",
+		"--duration=-1s":   "negative",
+		"--cells=(":        "--cells",
+		"--cells=nowhere":  "nothing to run",
+		"throughput":       "unexpected argument",
 	} {
 		_, err := parseOptions([]string{arg})
 		assert.ErrorContains(t, err, cause, arg)

@@ -5,30 +5,12 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
-type workloadName string
-
-const (
-	distinctNames workloadName = "distinct-names"
-	soak          workloadName = "soak"
-	oneName       workloadName = "one-name"
-	handOff       workloadName = "hand-off"
-)
-
-// A workload performs one run. It connects, warms up, calls trial.begin, and then measures.
-type workload struct {
-	run      func(context.Context, trial) (outcome, error)
-	headline metric
-}
-
-var workloads = map[workloadName]workload{
-	distinctNames: {runDistinctNames, perSecond},
-	soak:          {runSoak, perSecond},
-	oneName:       {runOneName, perSecond},
-	handOff:       {runHandOff, handOffP50},
-}
+// trialGrace is how much longer than its duration a run may take before it fails.
+const trialGrace = 90 * time.Second
 
 // A trial is one run of one contestant in one cell.
 type trial struct {
@@ -42,16 +24,33 @@ type trial struct {
 }
 
 // begin applies the cell's fault.
-func (t trial) begin() error { return t.bed.strike(t.Fault) }
+func (t trial) begin() error { return t.bed.strike(t.cell) }
+
+// estimate is roughly how long the suites take on two cores.
+func estimate(chosen []suite) (total time.Duration) {
+	for _, s := range chosen {
+		for _, h := range s.heats {
+			run := s.duration + warmUpTime + 100*time.Millisecond +
+				time.Duration(h.Processes)*25*time.Millisecond +
+				time.Duration(min(h.Callers, maxCallers))*250*time.Microsecond +
+				time.Duration(h.Size)*workloads[h.Workload].perUnit +
+				time.Duration(h.Fault.Nodes)*100*time.Millisecond + 25*h.RoundTrip
+			total += run * time.Duration(s.runs*len(h.contestants))
+		}
+	}
+	return total
+}
 
 // runSuite makes several passes over the suite, each with one run of every
 // contestant in every cell and a different contestant going first. A machine
-// that slows down then affects both sides of each ratio.
-func runSuite(ctx context.Context, bed *testbed, s suite, cpuProfile string) (suiteResult, error) {
-	result := suiteResult{Name: s.name, Runs: s.runs, Duration: s.duration}
+// that slows down then affects both sides of each ratio. A run that fails is
+// recorded and ends only that contestant's part in that cell.
+func runSuite(ctx context.Context, bed *testbed, s suite, cpuProfile string) suiteResult {
+	defer bed.stopEtcd() // its heartbeats would take time from later suites
+	result := suiteResult{Name: s.name}
 	total, done := 0, 0
 	for _, h := range s.heats {
-		c := cellResult{cell: h.cell}
+		c := cellResult{cell: h.cell, Duration: s.duration}
 		for _, name := range h.contestants {
 			c.Entries = append(c.Entries, entry{Contestant: name})
 		}
@@ -62,39 +61,46 @@ func runSuite(ctx context.Context, bed *testbed, s suite, cpuProfile string) (su
 		for _, c := range result.Cells {
 			for turn := range c.Entries {
 				e := &c.Entries[(pass+turn)%len(c.Entries)]
-				run, err := runTrial(ctx, e.Contestant, trial{cell: c.cell, bed: bed, duration: s.duration, cpuProfile: cpuProfile})
-				if err != nil {
-					return result, fmt.Errorf("%s in %q: %w", e.Contestant, c.title(), err)
+				if done++; e.Failure != "" || ctx.Err() != nil {
+					continue
 				}
-				e.Runs = append(e.Runs, run)
-				done++
+				start := time.Now()
+				run, err := runTrial(ctx, e.Contestant, trial{cell: c.cell, bed: bed, duration: s.duration, cpuProfile: cpuProfile})
+				if ctx.Err() != nil {
+					continue
+				}
 				headline := workloads[c.Workload].headline
-				fmt.Fprintf(bed.progress, "[%s %d/%d] %s: %s: %s %s\n",
-					s.name, done, total, c.title(), e.Contestant, number(run.Figures[headline]), headline)
+				news := number(run.Figures[headline]) + " " + string(headline)
+				if err != nil {
+					e.Failure, news = err.Error(), "FAILED: "+err.Error()
+				} else {
+					e.Runs = append(e.Runs, run)
+				}
+				fmt.Fprintf(bed.progress, "[%s %d/%d] %s: %s: %s (%.1fs)\n",
+					s.name, done, total, c.title(), e.Contestant, news, time.Since(start).Seconds())
 			}
 		}
 	}
+	result.Cells = slices.DeleteFunc(result.Cells, cellResult.neverRan)
 	for _, c := range result.Cells {
 		c.conclude()
 	}
-	result.Verdicts = judge(s.targets, result)
-	return result, nil
+	result.Verdicts = s.judge(result)
+	return result
 }
 
 func runTrial(ctx context.Context, name string, t trial) (run outcome, err error) {
 	if t.contestant, err = find(contestants, name); err != nil {
 		return run, err
 	}
-	if err := t.bed.awaitGuard(ctx, t.Fault); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, t.duration+trialGrace)
+	defer cancel()
+	if t.addrs, err = t.bed.addrs(ctx, t.cell, t.contestant); err != nil {
 		return run, err
 	}
-	t.addrs = t.bed.addrs(t.RoundTrip)
-	t.prefix = "bench:" + rand.Text()[:6] + ":"
+	t.prefix = t.bed.prefix + rand.Text()[:4] + ":"
 	run, err = workloads[t.Workload].run(ctx, t)
-	if ctx.Err() != nil {
-		return run, context.Cause(ctx)
-	}
-	return run, errors.Join(err, t.bed.heal(ctx))
+	return run, errors.Join(err, ctx.Err(), t.bed.restore(context.WithoutCancel(ctx)))
 }
 
 // pause sleeps for d, or until ctx ends.

@@ -7,36 +7,33 @@ import (
 	"time"
 )
 
-const soakSamples = 60
-
 // A footprint is the size of the process at one moment of a soak.
 type footprint struct {
 	Goroutines float64 `json:"goroutines"`
 	HeapMB     float64 `json:"heap_mb"`
 }
 
-// runSoak samples the process at even intervals while it locks distinct names.
+func runSoak(ctx context.Context, s *session) error {
+	s.measure(ctx, s.lockNewName, func(ctx context.Context) { s.watchFootprint(ctx, 60) })
+	return nil
+}
+
+// watchFootprint samples the process at even intervals until the end of the run.
 // Growth is counted from the second quarter, by when bounded queues have filled.
-func runSoak(ctx context.Context, t trial) (outcome, error) {
-	samples := make([]footprint, soakSamples)
-	run, err := measureDistinctNames(ctx, t, func() {
-		start := time.Now()
-		for i := range samples {
-			pause(ctx, t.duration*time.Duration(i+1)/soakSamples-time.Since(start))
-			samples[i] = measureFootprint()
-		}
-	})
-	if err != nil {
-		return run, err
+func (s *session) watchFootprint(ctx context.Context, count int) {
+	samples, start := make([]footprint, count), time.Now()
+	for i := range samples {
+		pause(ctx, s.duration*time.Duration(i+1)/time.Duration(count)-time.Since(start))
+		samples[i] = measureFootprint()
 	}
-	const quarter = soakSamples / 4
+	quarter := count / 4
 	early, late := medianFootprint(samples[quarter:2*quarter]), medianFootprint(samples[3*quarter:])
-	run.Footprints = samples
-	run.Figures[goroutinesLate] = late.Goroutines
-	run.Figures[heapLate] = late.HeapMB
-	run.Figures.setRatio(goroutineGrowth, late.Goroutines, early.Goroutines)
-	run.Figures.setRatio(heapGrowth, late.HeapMB, early.HeapMB)
-	return run, nil
+	s.run.Footprints = samples
+	f := s.run.Figures
+	f[goroutinesLate] = late.Goroutines
+	f[heapLate] = late.HeapMB
+	f.setRatio(goroutineGrowth, late.Goroutines, early.Goroutines)
+	f.setRatio(heapGrowth, late.HeapMB, early.HeapMB)
 }
 
 func measureFootprint() footprint {

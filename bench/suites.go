@@ -8,10 +8,12 @@ import (
 // A suite is a named group of cells, and the targets that redlock has in them.
 type suite struct {
 	name     string
+	about    string
+	quick    bool // part of --quick
 	runs     int
 	duration time.Duration // of one run
 	heats    []heat
-	targets  []target
+	targets  []target // besides those that every cell with a peer has
 }
 
 func (s suite) String() string { return s.name }
@@ -23,32 +25,62 @@ type heat struct {
 }
 
 var (
+	alone       = []string{redlockOpen}
 	ours        = []string{redlockOpen, redlockNew}
 	fourWays    = []string{redsyncDefault, redsyncFailFast, redsyncRueidis, redsyncRueidisFailFast}
-	uncontended = slices.Concat(ours, fourWays)
-	contended   = slices.Concat(uncontended, []string{redsyncTuned, redsyncRueidisTuned})
-	underFaults = slices.Concat(ours, []string{redsyncDefault, redsyncRueidisFailFast})
-	retrying    = slices.Concat(ours, []string{redsyncDefault, redsyncTuned})
+	uncontended = slices.Concat(ours, fourWays, []string{floorPing, floorSetDel})
+	// In a crowd, redsync is at its fastest on rueidis.
+	swept       = []string{redlockOpen, redsyncRueidis, redsyncRueidisFailFast}
+	timed       = slices.Concat(swept, []string{redsyncDefault})
+	underFaults = []string{redlockOpen, redsyncDefault, redsyncRueidisFailFast}
+	contended   = slices.Concat(ours, []string{redsyncDefault, redsyncRueidisFailFast, redsyncTuned, redsyncRueidisTuned})
+	retrying    = []string{redlockOpen, redsyncRueidisTuned}
+	oneNode     = []string{redlockOpen, redsyncRueidis, rueidislockDefault, rueidislockTuned, redislockDefault}
+	withEtcd    = []string{redlockOpen, etcdDefault, etcdTuned}
 )
 
 func apart(callers int) cell    { return cell{Workload: distinctNames, Callers: callers} }
 func together(callers int) cell { return cell{Workload: oneName, Callers: callers, Processes: 8} }
+func spread(processes int) cell {
+	return cell{Workload: manyProcesses, Callers: 64, Processes: processes}
+}
+func arriving(rate int) cell { return cell{Workload: fixedRate, Callers: 64, Rate: rate} }
 
 var (
-	distant = cell{Workload: distinctNames, Callers: 16, RoundTrip: 10 * time.Millisecond}
-	soaking = cell{Workload: soak, Callers: 16}
-	relay   = cell{Workload: handOff, Callers: 2, Processes: 2}
+	base     = apart(16)
+	distant  = base.over(10 * time.Millisecond)
+	soaking  = cell{Workload: soak, Callers: 16}
+	relay    = cell{Workload: handOff, Callers: 2, Processes: 2}
+	entering = cell{Workload: reentry, Callers: 16, Kind: reentrant}
+	joining  = cell{Workload: coHolders, Callers: 16}
+	selling  = cell{Workload: sale, Callers: 256}
+	renewing = cell{Workload: renewal, Callers: 1}
+	churning = cell{Workload: churn, Callers: 256, Size: 1_000_000}
+	flooding = cell{Workload: overload, Callers: 4 * 16_384, Size: 1000} // four times a node's queue
+	listing  = cell{Workload: list, Callers: 1, Size: 100_000}
+	shell    = cell{Workload: command, Callers: 1}
+	kinds    = []lockKind{tried, shared, permit, reentrant, maxHold, minHold, twoNames}
 )
 
-// flat is the most that goroutines and heap may grow in a soak and still count as flat.
-const flat = 1.1
+const (
+	brief = 700 * time.Millisecond
+	// flat is the most that a figure may grow and still count as flat.
+	flat = 1.1
+)
 
-// Cells with dead nodes come last in a suite, the fewest dead first, so that
-// each pass over the suite waits out the restart guard only once.
+func forKinds[T any](each func(lockKind) T) []T {
+	var all []T
+	for _, kind := range kinds {
+		all = append(all, each(kind))
+	}
+	return all
+}
+
 var suites = []suite{
 	{
-		name: "throughput", runs: 5, duration: 2 * time.Second,
-		heats: []heat{{apart(1), uncontended}, {apart(16), uncontended}, {apart(256), uncontended}},
+		name: "throughput", about: "Each caller locks and unlocks one new name after another.",
+		quick: true, runs: 3, duration: brief,
+		heats: []heat{{apart(1), uncontended}, {apart(16), uncontended}, {apart(256), uncontended}, {apart(maxCallers), swept}},
 		targets: []target{
 			beats(apart(1), perSecond, 1.5, redsyncDefault),
 			beats(apart(1), perSecond, 1, fourWays...),
@@ -56,45 +88,66 @@ var suites = []suite{
 			beats(apart(16), perSecond, 2.5, fourWays...),
 			beats(apart(256), perSecond, 10, redsyncDefault),
 			beats(apart(256), perSecond, 3, fourWays...),
+			stays(apart(256), allocsPerLock, 20),
 		},
 	},
 	{
-		name: "latency", runs: 3, duration: 2 * time.Second,
-		heats:   []heat{{distant, uncontended}},
+		name: "single-node", about: "Beside the libraries that have no quorum and use one node.",
+		runs: 3, duration: brief,
+		heats: []heat{
+			{apart(1).on(1), oneNode}, {base.on(1), oneNode}, {apart(256).on(1), oneNode},
+			{together(32).on(1), []string{redlockOpen, rueidislockTuned, redislockTuned}},
+		},
+	},
+	{
+		name: "etcd", about: "Three Redis nodes beside three of etcd, which writes a log and needs no restart guard.",
+		runs: 3, duration: brief,
+		heats: []heat{{base.on(3), withEtcd}, {together(32).on(3), withEtcd}},
+		targets: []target{
+			beats(together(32).on(3), perSecond, 3, etcdDefault, etcdTuned),
+			beats(together(32).on(3), waitP99, 1, etcdDefault, etcdTuned),
+		},
+	},
+	{
+		name: "sweep", about: "One condition changed at a time: nodes, names, processes and their clocks.",
+		runs: 3, duration: brief,
+		heats: []heat{
+			{base.on(3), swept}, {base.on(7), swept},
+			{cell{Workload: distinctNames, Callers: 16, NameLength: 512}, swept},
+			{cell{Workload: zipfNames, Callers: 16, Size: 1000}, retrying},
+			{spread(1), alone}, {spread(8), swept}, {spread(8).skewed(time.Hour), alone},
+		},
+	},
+	{
+		name: "latency", about: "Over links that add a round-trip time, and at a fixed rate of arrivals.",
+		runs: 3, duration: brief,
+		heats: []heat{
+			{base.over(2 * time.Millisecond), swept}, {distant, swept}, {base.over(20 * time.Millisecond), swept},
+			{arriving(2000), timed},
+		},
 		targets: []target{stays(distant, roundTrips, 1.2)},
 	},
 	{
-		name: "minority", runs: 3, duration: 5 * time.Second,
-		heats: []heat{
-			{apart(16), underFaults},
-			{apart(16).with(frozen, 2), underFaults},
-			{apart(16).with(dead, 2), underFaults},
-		},
+		name: "minority", about: "Two of five nodes stop as the clock starts.",
+		quick: true, runs: 3, duration: time.Second,
+		heats: []heat{{base, ours}, {base.with(frozen, 2), append(underFaults, redlockNew)}, {base.with(dead, 2), append(underFaults, redlockNew)}},
 		targets: []target{
-			keeps(apart(16).with(frozen, 2), perSecond, 0.9, apart(16)),
-			keeps(apart(16).with(dead, 2), perSecond, 0.9, apart(16)),
+			keeps(base.with(frozen, 2), perSecond, 0.9, base),
+			keeps(base.with(dead, 2), perSecond, 0.9, base),
 		},
 	},
 	{
-		name: "soak", runs: 1, duration: time.Minute,
-		heats: []heat{{soaking.with(frozen, 2), ours}, {soaking.with(dead, 2), ours}},
-		targets: []target{
-			stays(soaking.with(frozen, 2), goroutineGrowth, flat),
-			stays(soaking.with(frozen, 2), heapGrowth, flat),
-			stays(soaking.with(dead, 2), goroutineGrowth, flat),
-			stays(soaking.with(dead, 2), heapGrowth, flat),
-		},
-	},
-	{
-		name: "contention", runs: 3, duration: 5 * time.Second,
+		name: "contention", about: "All callers want one name, hold it for 1 ms and ask again at once.",
+		quick: true, runs: 3, duration: time.Second,
 		heats: []heat{
 			{together(32), contended},
-			{relay, retrying},
-			{together(8), retrying},
+			{relay, []string{redlockOpen, redsyncDefault, redsyncTuned}},
+			{together(8), alone},
 			{together(1000), retrying},
-			{together(32).with(frozen, 1), underFaults},
+			{together(32).skewed(time.Hour), alone},
+			{together(32).with(frozen, 1), alone},
 			{together(32).with(frozen, 2), underFaults},
-			{together(32).with(dead, 1), underFaults},
+			{together(32).with(dead, 1), alone},
 			{together(32).with(dead, 2), underFaults},
 		},
 		targets: []target{
@@ -108,6 +161,83 @@ var suites = []suite{
 			keeps(together(32).with(frozen, 2), perSecond, 0.8, together(32)),
 			keeps(together(32).with(dead, 1), perSecond, 0.8, together(32)),
 			keeps(together(32).with(dead, 2), perSecond, 0.8, together(32)),
+		},
+	},
+	{
+		name: "kinds", about: "Every kind of lock beside the plain one.",
+		quick: true, runs: 3, duration: brief,
+		heats: slices.Concat(
+			[]heat{{base, alone}},
+			forKinds(func(k lockKind) heat { return heat{base.of(k), alone} }),
+			[]heat{
+				{base.of(tenNames), alone}, {base.of(tenInTurn), alone}, {entering, alone},
+				{joining.of(shared).sized(10), alone}, {joining.of(shared).sized(1000), alone},
+				{joining.of(permit).sized(10), alone}, {joining.of(permit).sized(1000), alone},
+				{selling.sized(1), alone}, {selling.sized(10), alone},
+			}),
+		targets: append(forKinds(func(k lockKind) target { return keeps(base.of(k), perSecond, 0.6, base) }),
+			keeps(base.of(tenNames), perSecond, 3, base.of(tenInTurn)),
+			stays(entering, requestsPerLock, 0.001), // Close and renewal send a few
+			keeps(joining.of(shared).sized(1000), perSecond, 1/flat, joining.of(shared).sized(10)),
+			keeps(joining.of(permit).sized(1000), perSecond, 1/flat, joining.of(permit).sized(10)),
+			keeps(selling.sized(10), perSecond, 8, selling.sized(1)),
+		),
+	},
+	{
+		name: "round-trips", about: "How many round trips each kind of lock takes, over a link with a delay.",
+		runs: 1, duration: brief,
+		heats:   forKinds(func(k lockKind) heat { return heat{distant.of(k), alone} }),
+		targets: forKinds(func(k lockKind) target { return stays(distant.of(k), roundTrips, 1.2) }),
+	},
+	{
+		name: "operator", about: "Inspect, and `redlock run x -- true` beside `etcdctl lock x true`.",
+		runs: 3, duration: brief,
+		heats: []heat{
+			{cell{Workload: inspect, Callers: 1}, alone},
+			{shell.on(3), withEtcd}, {shell, alone}, {shell.with(frozen, 2), alone},
+		},
+		targets: []target{
+			beats(shell.on(3), waitP50, 2, etcdDefault, etcdTuned),
+			stays(shell.with(frozen, 2), waitMax, 500), // one node timeout
+		},
+	},
+	{
+		name: "memory", about: "A million names locked once each, and List over many locks.",
+		runs:  1,
+		heats: []heat{{churning, alone}, {listing, alone}},
+		targets: []target{
+			stays(churning, keysLeft, 0), stays(churning, nodeMemoryLeft, 250), stays(churning, heapLeft, 250),
+			stays(listing, peakHeap, 10),
+		},
+	},
+	{
+		name: "overload", about: "Four times as many callers as a node's queue takes, for longer than the TTL of the leases held meanwhile.",
+		runs: 1, duration: 12 * time.Second,
+		heats:   []heat{{flooding, alone}},
+		targets: []target{stays(flooding, lostLeases, 0), stays(flooding, heapGrowth, flat)},
+	},
+	{
+		name: "renewal", about: "One client holds leases and renews them.",
+		runs: 1, duration: time.Minute,
+		heats: []heat{{renewing.sized(10_000), alone}, {renewing.sized(100_000), alone}},
+		targets: []target{
+			stays(renewing.sized(10_000), lostLeases, 0),
+			stays(renewing.sized(100_000), lostLeases, 0),
+			stays(renewing.sized(100_000), heapPerLease, 1000),
+			stays(renewing.sized(100_000), goroutinesPerLease, 0.001),
+			keeps(renewing.sized(100_000), clientCPU, flat, renewing.sized(10_000)),
+			keeps(renewing.sized(100_000), heapPerLease, flat, renewing.sized(10_000)),
+		},
+	},
+	{
+		name: "soak", about: "Two of five nodes stay down under load.",
+		runs: 1, duration: time.Minute,
+		heats: []heat{{soaking.with(frozen, 2), alone}, {soaking.with(dead, 2), alone}},
+		targets: []target{
+			stays(soaking.with(frozen, 2), goroutineGrowth, flat),
+			stays(soaking.with(frozen, 2), heapGrowth, flat),
+			stays(soaking.with(dead, 2), goroutineGrowth, flat),
+			stays(soaking.with(dead, 2), heapGrowth, flat),
 		},
 	},
 }

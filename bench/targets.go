@@ -12,6 +12,7 @@ type target struct {
 	versus string // what the figure is compared with, in words
 	bound  float64
 	atMost bool
+	peers  []string // those that it compares with
 	// figure turns the subject's median into the number that is bounded. It
 	// reports false when something it compares with was not measured.
 	figure func(r suiteResult, subject string, median float64) (float64, bool)
@@ -23,7 +24,7 @@ func beats(c cell, m metric, factor float64, peers ...string) target {
 	if len(peers) > 1 {
 		versus = fmt.Sprintf("times better than the best of %d peers", len(peers))
 	}
-	return target{cell: c, metric: m, versus: versus, bound: factor,
+	return target{cell: c, metric: m, versus: versus, bound: factor, peers: peers,
 		figure: func(r suiteResult, _ string, median float64) (float64, bool) {
 			var leads []float64
 			for _, peer := range peers {
@@ -77,11 +78,32 @@ type verdict struct {
 	Met        bool    `json:"met"`
 }
 
+// judge adds to the suite's own targets those that hold wherever a peer ran: never to be
+// slower than the fastest, and twice as fast in an uncontended crowd that no network holds back.
+func (s suite) judge(r suiteResult) []verdict {
+	targets := slices.Clone(s.targets)
+	for _, c := range r.Cells {
+		w, rivals := workloads[c.Workload], c.rivals()
+		covered := slices.ContainsFunc(s.targets, func(t target) bool {
+			return t.cell == c.cell && t.metric == w.headline && slices.Equal(t.peers, rivals)
+		})
+		if len(rivals) == 0 || covered {
+			continue
+		}
+		factor := 1.0
+		if !w.contended && c.Callers >= 16 && c.RoundTrip == 0 && c.Rate == 0 {
+			factor = 2
+		}
+		targets = append(targets, beats(c.cell, w.headline, factor, rivals...))
+	}
+	return judge(targets, r)
+}
+
 // judge gives a verdict on each target whose figures were all measured.
 func judge(targets []target, r suiteResult) []verdict {
 	var verdicts []verdict
 	for _, t := range targets {
-		for _, subject := range ours {
+		for _, subject := range r.subjects() {
 			median, measured := r.median(t.cell, subject, t.metric)
 			if !measured {
 				continue

@@ -1,88 +1,144 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock/chaos"
+	"github.com/redlock/redlock/internal/node"
 )
 
 const (
-	nodeCount = 5
-	// guardLimit is well past redlock's default restart guard.
-	guardLimit = 30 * time.Second
+	baseNodes = 5
+	mostNodes = 7
+	// spareNodes take the place of the nodes that a cell kills. A restarted node
+	// has no vote for a while, which every later cell would have to wait out.
+	spareNodes = 2
+	guardTime  = 11 * time.Second // redlock's default restart guard, and the start of the servers
 )
 
-// A testbed is the cluster that every run shares, and the faults applied to it.
+// A testbed is the servers that every run shares, and the faults applied to them.
 type testbed struct {
-	cluster  *chaos.Cluster
-	link     *chaos.Link // started by the first cell that has a round-trip time
+	urls     []string        // without the spare nodes
+	nodes    []*redis.Client // for figures and cleaning up
+	base     int             // how many nodes a cell has unless it says otherwise
+	prefix   string          // of every name
 	progress io.Writer
-	struck   fault // in force now
-	guarded  int   // how many of the last nodes may be in their restart guard
+
+	cluster *chaos.Cluster // nil on the user's own servers
+	link    *chaos.Link    // started by the first cell that has a round-trip time
+	struck  cell           // whose fault is in force
+	etcd    map[etcdSetup]*etcdCluster
+	binary  string // the redlock command, once built
 }
 
-func startTestbed(progress io.Writer) (*testbed, error) {
-	cluster, err := chaos.StartReal(nodeCount)
-	if err != nil {
-		return nil, err
+// startTestbed uses the servers at urls, or starts its own if there are none.
+// It returns once every node can vote.
+func startTestbed(ctx context.Context, urls []string, progress io.Writer) (_ *testbed, err error) {
+	b := &testbed{urls: urls, base: len(urls), prefix: "redlock-bench:" + rand.Text()[:6] + ":", progress: progress}
+	b.etcd = map[etcdSetup]*etcdCluster{}
+	if len(urls) == 0 {
+		if b.cluster, err = chaos.StartReal(mostNodes + spareNodes); err != nil {
+			return nil, err
+		}
+		b.urls, b.base = b.cluster.Addrs()[:mostNodes], baseNodes
 	}
-	return &testbed{cluster: cluster, progress: progress, guarded: nodeCount}, nil
+	for _, url := range b.urls {
+		options, err := node.ParseAddress(url)
+		if err != nil {
+			return nil, errors.Join(err, b.close())
+		}
+		b.nodes = append(b.nodes, redis.NewClient(options))
+	}
+	if err := b.awaitGuard(ctx); err != nil {
+		return nil, errors.Join(err, b.close())
+	}
+	return b, nil
 }
 
-func (b *testbed) close() { b.cluster.Close() }
-
-// addrs returns the nodes' addresses: direct, or behind a link that adds roundTrip.
-func (b *testbed) addrs(roundTrip time.Duration) []string {
-	if roundTrip == 0 {
-		return b.cluster.Addrs()
+func (b *testbed) close() error {
+	b.stopEtcd()
+	err := errors.Join(closeAll(b.nodes), b.removeBinary())
+	if b.cluster != nil {
+		err = errors.Join(err, b.cluster.Close())
 	}
-	if b.link == nil {
-		b.link = b.cluster.NewLink()
-	}
-	b.link.Delay(roundTrip)
-	return b.link.Addrs()
+	return err
 }
 
-// awaitGuard returns once every node that the coming fault spares can vote.
-// It takes a lock on each node alone, since a majority would hide a guarded minority.
-func (b *testbed) awaitGuard(ctx context.Context, coming fault) error {
-	if b.guarded <= coming.Nodes {
-		return nil
-	}
-	fmt.Fprintf(b.progress, "waiting out the restart guard on %d fresh nodes\n", b.guarded)
-	ctx, cancel := context.WithTimeout(ctx, guardLimit)
+// awaitGuard takes a lock on each node alone, since a majority would hide a guarded minority.
+func (b *testbed) awaitGuard(ctx context.Context) error {
+	fmt.Fprintf(b.progress, "waiting until all %d nodes can vote\n", len(b.urls))
+	ctx, cancel := context.WithTimeout(ctx, 2*guardTime)
 	defer cancel()
 	var group errgroup.Group
-	for _, addr := range b.cluster.Addrs()[nodeCount-b.guarded:] {
+	for i, url := range b.urls {
 		group.Go(func() error {
-			client, err := openRedlock([]string{addr}, 1)
+			if err := b.nodes[i].Ping(ctx).Err(); err != nil {
+				return fmt.Errorf("node %s: %w", b.nodes[i].Options().Addr, err)
+			}
+			client, err := openRedlock([]string{url})
 			if err != nil {
 				return err
 			}
-			return errors.Join(lockOnce(ctx, client, "bench:guard"), client.Close())
+			return errors.Join(lockOnce(ctx, client, b.prefix+"guard"), client.Close())
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return fmt.Errorf("wait out the restart guard: %w", err)
-	}
-	b.guarded = 0
-	return nil
+	return group.Wait()
 }
 
-func (b *testbed) strike(f fault) error {
-	b.struck = f
-	for i := nodeCount - f.Nodes; i < nodeCount; i++ {
+// members numbers the nodes of a cell. Its fault strikes the last ones.
+func (b *testbed) members(c cell) []int {
+	members := make([]int, cmp.Or(c.Nodes, b.base))
+	for i := range members {
+		members[i] = i
+		if fromEnd := len(members) - 1 - i; c.Fault.Kind == dead && fromEnd < c.Fault.Nodes {
+			members[i] = mostNodes + fromEnd
+		}
+	}
+	return members
+}
+
+func (b *testbed) victims(c cell) []int {
+	members := b.members(c)
+	return members[len(members)-c.Fault.Nodes:]
+}
+
+// addrs returns where the contestant finds the cell's nodes: directly, or behind a link that adds a delay.
+func (b *testbed) addrs(ctx context.Context, c cell, who contestant) ([]string, error) {
+	if who.etcd != nil {
+		return b.etcdEndpoints(ctx, *who.etcd)
+	}
+	all := b.urls
+	if c.RoundTrip > 0 {
+		if b.link == nil {
+			b.link = b.cluster.NewLink()
+		}
+		b.link.Delay(c.RoundTrip)
+		all = b.link.Addrs()
+	} else if b.cluster != nil {
+		all = b.cluster.Addrs()
+	}
+	var addrs []string
+	for _, i := range b.members(c) {
+		addrs = append(addrs, all[i])
+	}
+	return addrs, nil
+}
+
+func (b *testbed) strike(c cell) error {
+	b.struck = c
+	for _, i := range b.victims(c) {
 		harm := b.cluster.Freeze
-		if f.Kind == dead {
+		if c.Fault.Kind == dead {
 			harm = b.cluster.Kill
 		}
 		if err := harm(i); err != nil {
@@ -92,51 +148,74 @@ func (b *testbed) strike(f fault) error {
 	return nil
 }
 
-// heal undoes strike, and returns once the nodes answer again.
-func (b *testbed) heal(ctx context.Context) error {
-	f := b.struck
-	b.struck = fault{}
-	for i := nodeCount - f.Nodes; i < nodeCount; i++ {
+// restore undoes strike and deletes the keys that a run has left.
+func (b *testbed) restore(ctx context.Context) (err error) {
+	c := b.struck
+	b.struck = cell{}
+	for _, i := range b.victims(c) {
 		cure := b.cluster.Thaw
-		if f.Kind == dead {
+		if c.Fault.Kind == dead {
 			cure = b.cluster.Restart
-			b.guarded = max(b.guarded, f.Nodes)
 		}
-		if err := cure(i); err != nil {
+		err = errors.Join(err, cure(i))
+	}
+	for _, rdb := range b.nodes {
+		err = errors.Join(err, b.scanOwnKeys(ctx, rdb, func(keys []string) error { return rdb.Unlink(ctx, keys...).Err() }))
+	}
+	return err
+}
+
+// scanOwnKeys visits the keys that have the prefix anywhere in them: libraries put their own before it.
+func (b *testbed) scanOwnKeys(ctx context.Context, rdb *redis.Client, visit func(keys []string) error) error {
+	for cursor := uint64(0); ; {
+		keys, next, err := rdb.Scan(ctx, cursor, "*"+b.prefix+"*", 1000).Result()
+		if err == nil && len(keys) > 0 {
+			err = visit(keys)
+		}
+		if cursor = next; err != nil || cursor == 0 {
 			return err
 		}
-		if err := b.cluster.Node(i).Ping(ctx).Err(); err != nil {
-			return fmt.Errorf("node %d did not recover: %w", i, err)
-		}
 	}
-	return nil
 }
 
-// clientCommands cannot be called from a script, or never are.
-var clientCommands = []string{
-	"eval", "evalsha", "fcall", "script", "subscribe", "unsubscribe", "psubscribe", "punsubscribe", "ping", "hello", "client",
+// runnable leaves out, with a message, what cannot run here.
+func runnable(chosen []suite, urls []string, progress io.Writer) []suite {
+	told := map[string]bool{}
+	skip := func(reason string) bool {
+		if reason != "" && !told[reason] {
+			told[reason] = true
+			fmt.Fprintln(progress, "skipped:", reason)
+		}
+		return reason != ""
+	}
+	var kept []suite
+	for _, s := range chosen {
+		var heats []heat
+		for _, h := range s.heats {
+			if len(urls) > 0 && skip(unfitForOwnServers(h.cell, len(urls))) {
+				continue
+			}
+			h.contestants = slices.DeleteFunc(slices.Clone(h.contestants), func(name string) bool {
+				who, err := find(contestants, name)
+				return err == nil && who.etcd != nil && skip(who.etcd.obstacle(len(urls) > 0))
+			})
+			if len(h.contestants) > 0 {
+				heats = append(heats, h)
+			}
+		}
+		if s.heats = heats; len(heats) > 0 {
+			kept = append(kept, s)
+		}
+	}
+	return kept
 }
 
-// requests counts the commands that clients have sent to the first node, which
-// no fault strikes. Redis counts the commands that scripts run along with
-// those, so only clientCommands and the contestant's plainCommands are added up.
-func (b *testbed) requests(ctx context.Context, c contestant) (int, error) {
-	info, err := b.cluster.Node(0).InfoMap(ctx, "commandstats").Result()
-	if err != nil {
-		return 0, err
+func unfitForOwnServers(c cell, nodes int) string {
+	switch {
+	case c.Fault.Nodes > 0 || c.RoundTrip > 0:
+		return "cells with faults or added delay, which are never applied to --nodes"
+	case c.Nodes > nodes:
+		return fmt.Sprintf("cells with more than %d nodes", nodes)
 	}
-	total := 0
-	for key, stats := range info["Commandstats"] { // cmdstat_client|setinfo: calls=2,usec=...
-		command, _, _ := strings.Cut(strings.TrimPrefix(key, "cmdstat_"), "|")
-		if !slices.Contains(clientCommands, command) && !slices.Contains(c.plainCommands, command) {
-			continue
-		}
-		field, _, _ := strings.Cut(strings.TrimPrefix(stats, "calls="), ",")
-		calls, err := strconv.Atoi(field)
-		if err != nil {
-			return 0, fmt.Errorf("INFO commandstats, %s: %w", key, err)
-		}
-		total += calls
-	}
-	return total, nil
+	return ""
 }

@@ -9,7 +9,11 @@ import (
 	"math/rand/v2"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/seam"
 )
 
 // A worker is this program run again with workerEnv set. It reads a job and
@@ -26,14 +30,17 @@ type job struct {
 	FirstCaller int
 	Callers     int
 	CPUProfile  string
+	ClockOffset time.Duration
+	CountRounds bool
 }
 
 type order string
 
 const (
-	contend order = "contend" // all callers take the name over and over; no answer
-	takeOne order = "take"    // take the name once; acknowledged as the section begins
-	stop    order = "stop"    // close the client and answer with the history
+	contend  order = "contend"  // all callers take the name over and over; no answer
+	disperse order = "disperse" // all callers lock one new name after another; no answer
+	takeOne  order = "take"     // take the name once; acknowledged as the section begins
+	stop     order = "stop"     // close the client and answer with the history
 )
 
 type acknowledgement struct{}
@@ -49,6 +56,9 @@ const (
 type worker struct {
 	job
 	client locker
+	names  namer
+	pairs  atomic.Int64
+	rounds roundCounter
 
 	mu      sync.Mutex
 	history history
@@ -64,10 +74,12 @@ func serveWorker(in io.Reader, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if w.client, err = c.open(w.Addrs, w.Callers); err != nil {
+	if w.client, err = c.dial(w.Addrs, w.Callers, w.options()...); err != nil {
 		return err
 	}
-	warmUp(context.Background(), w.client, w.Callers, fmt.Sprintf("%s:%d:", w.Name, w.FirstCaller))
+	w.names.prefix = fmt.Sprintf("%s:%d:", w.Name, w.FirstCaller)
+	warmUp(context.Background(), w.client, w.Callers, w.names.prefix)
+	w.rounds.reset()
 	stopProfile, err := startProfile(w.CPUProfile)
 	if err != nil {
 		return err
@@ -78,6 +90,17 @@ func serveWorker(in io.Reader, out io.Writer) error {
 		return err
 	}
 	return answers.Encode(w.history)
+}
+
+// options are those that the job needs if the contestant is redlock.
+func (w *worker) options() (opts []redlock.Option) {
+	if w.ClockOffset != 0 {
+		opts = append(opts, seam.WithClock(func() time.Time { return time.Now().Add(w.ClockOffset) }).(redlock.Option))
+	}
+	if w.CountRounds {
+		opts = append(opts, redlock.WithObserver(&w.rounds))
+	}
+	return opts
 }
 
 // obey carries out orders up to and including stop.
@@ -98,6 +121,14 @@ func (w *worker) obey(orders *json.Decoder, answers *json.Encoder) error {
 			callers = startCrowd(ctx, w.client, w.Callers, func(ctx context.Context, caller int) error {
 				return w.takeTurn(ctx, caller, func() { time.Sleep(sectionLength) })
 			})
+		case disperse:
+			callers = startCrowd(ctx, w.client, w.Callers, func(ctx context.Context, _ int) error {
+				err := lockOnce(ctx, w.client, w.names.next())
+				if err == nil {
+					w.pairs.Add(1)
+				}
+				return err
+			})
 		case takeOne:
 			if err := w.takeOne(ctx, answers); err != nil {
 				return err
@@ -105,6 +136,7 @@ func (w *worker) obey(orders *json.Decoder, answers *json.Encoder) error {
 		case stop:
 			cancel()
 			w.history.Closed = instantOf(callers.finish())
+			w.history.Pairs, w.history.Rounds = w.pairs.Load(), w.rounds.reset()
 			w.history.Mistakes = callers.mistakes
 			return nil
 		}

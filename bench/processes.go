@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/redlock/redlock"
+)
+
+// runManyProcesses has the callers of several processes lock distinct names.
+func runManyProcesses(ctx context.Context, t trial) (outcome, error) {
+	overlaps, err := probeAlone(ctx, t)
+	if err != nil {
+		return outcome{}, err
+	}
+	var start instant
+	h, err := withFleet(ctx, t, func(workers fleet) error {
+		start = now()
+		defer pause(ctx, t.duration)
+		return workers.tell(disperse)
+	})
+	if err != nil {
+		return outcome{}, err
+	}
+	run := h.outcome()
+	run.Overlaps += overlaps
+	run.Figures[perSecond] = float64(h.Pairs) / h.Closed.since(start).Seconds()
+	run.Figures.setRatio(secondRounds, 100*float64(h.Rounds.Repeated), float64(h.Rounds.Granted))
+	return run, nil
+}
+
+// probeAlone checks exclusion with clients of its own.
+func probeAlone(ctx context.Context, t trial) (overlaps int, err error) {
+	client, err := t.contestant.dial(t.addrs, 1)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	s := newSession(t, client)
+	err = s.probeExclusion(ctx, probePatience)
+	return s.run.Overlaps, err
+}
+
+// roundCounts says how many acquisitions there were, and how many of them asked the nodes more than once.
+type roundCounts struct{ Granted, Repeated int64 }
+
+type roundCounter struct{ granted, repeated atomic.Int64 }
+
+func (c *roundCounter) Observe(_ context.Context, event redlock.Event) {
+	if event.Type != redlock.EventAcquire || event.Err != nil {
+		return
+	}
+	c.granted.Add(1)
+	if event.Rounds > 1 {
+		c.repeated.Add(1)
+	}
+}
+
+// reset returns the counts so far.
+func (c *roundCounter) reset() roundCounts { return roundCounts{c.granted.Swap(0), c.repeated.Swap(0)} }

@@ -146,6 +146,7 @@ type holding struct {
 	holder  *life
 	request worker.Request
 	last    worker.Outcome
+	asked   time.Duration
 	entry   int // in the history's leases
 }
 
@@ -157,14 +158,14 @@ func (c *client) lock(request worker.Request) *holding {
 	if !ok || outcome.Lease == 0 {
 		return nil
 	}
-	h := &holding{client: c, holder: current, request: request, last: outcome}
-	h.record(history.Lease{Asked: asked, Begin: outcome.At, MinHold: request.MinHold})
+	h := &holding{client: c, holder: current, request: request, asked: asked, last: outcome}
+	h.record(history.Lease{Begin: outcome.At, MinHold: request.MinHold})
 	return h
 }
 
 func (h *holding) record(lease history.Lease) {
 	lease.Client, lease.Names, lease.Mode = h.index, h.request.Names, h.request.Mode
-	lease.Token, lease.End = h.last.Token, h.last.Until
+	lease.Token, lease.Asked, lease.End = h.last.Token, h.asked, h.last.Until
 	h.trial.Edit(func(all *history.History) {
 		h.entry, all.Leases = len(all.Leases), append(all.Leases, lease)
 	})
@@ -175,13 +176,15 @@ func (h *holding) endAt(end time.Duration) {
 }
 
 // order records the lease's new end, and reports whether the lease is valid. The lease of a client
-// that dies lasts as long as it last said, unless it was being given up.
+// that dies lasts as long as it last said, unless it may have been given up since.
 func (h *holding) order(verb worker.Verb) bool {
 	sent := h.trial.Now()
 	outcome, ok := h.do(h.holder, worker.Order{Verb: verb, Lease: h.last.Lease, Request: h.request})
 	switch {
 	case ok:
 		h.last = outcome
+	case h.asked < time.Duration(h.trial.revokedUntil.Load()):
+		h.last.Until = min(h.last.Until, h.last.At)
 	case verb == worker.Unlock || verb == worker.Detach:
 		h.last.Until = min(h.last.Until, sent)
 	}
@@ -196,11 +199,9 @@ func (h *holding) downgrade() {
 	if !h.order(worker.Look) {
 		return
 	}
-	var asked time.Duration
-	h.trial.Edit(func(all *history.History) { asked = all.Leases[h.entry].Asked })
 	h.endAt(h.last.At)
 	h.request.Mode.Shared = true
-	h.record(history.Lease{Asked: asked, Begin: h.last.At, Downgraded: true})
+	h.record(history.Lease{Begin: h.last.At, Downgraded: true})
 	h.order(worker.Downgrade)
 }
 

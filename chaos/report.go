@@ -36,7 +36,14 @@ type Counts struct {
 }
 
 func (c Counts) String() string {
-	return fmt.Sprintf("%d leases, %d faults, %d stale writes refused", c.Leases, c.Faults, c.StaleWrites)
+	return fmt.Sprintf("%s, %s, %s refused", plural(c.Leases, "lease"), plural(c.Faults, "fault"), plural(c.StaleWrites, "stale write"))
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
 }
 
 // Check is the verdict on one promise.
@@ -85,11 +92,7 @@ func newReport(plan Plan, h *history.History) *Report {
 func (r *Report) String() string { return r.title() + ": " + r.Counts.String() }
 
 func (r *Report) title() string {
-	nodes := "nodes"
-	if r.Nodes == 1 {
-		nodes = "node"
-	}
-	return fmt.Sprintf("%s on %d %s %s, scenario %s, seed %d", r.Library, r.Nodes, r.Kind, nodes, r.Scenario, r.Seed)
+	return fmt.Sprintf("%s on %s, scenario %s, seed %d", r.Library, plural(r.Nodes, string(r.Kind)+" node"), r.Scenario, r.Seed)
 }
 
 // WriteHistory writes every lease, fault and access to the register as JSON, with times in nanoseconds

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlock/redlock/internal/history"
@@ -112,6 +113,8 @@ type trial struct {
 	cluster *Cluster
 	clients []*client
 	callers sync.WaitGroup
+	// Leases asked for before this time may have been revoked.
+	revokedUntil atomic.Int64
 }
 
 // Each user of the seed has a stream of its own, so that no choice depends on another's timing.
@@ -155,6 +158,9 @@ func (t *trial) start() (err error) {
 	return nil
 }
 
+// episodesPerRates keeps a long run from having one mix of faults throughout.
+const episodesPerRates = 8
+
 func (t *trial) play() {
 	t.requireLock(t.clients[0], names[0]) // new servers begin in their guard
 	working, stop := context.WithTimeout(t.ctx, t.Duration)
@@ -162,9 +168,13 @@ func (t *trial) play() {
 	if !t.script.once {
 		t.startCallers(working)
 	}
-	rates := t.script.rates(t.dice(episodeStream))
-	for n := 1; working.Err() == nil || n == 1; n++ {
-		t.script.play(t.newEpisode(t.dice(episodeStream+n)), rates)
+	var rates []float64
+	for n := 0; working.Err() == nil || n == 0; n++ {
+		d := t.dice(episodeStream + n)
+		if n%episodesPerRates == 0 {
+			rates = t.script.rates(d)
+		}
+		t.script.play(t.newEpisode(d), rates)
 		if t.Progress != nil {
 			var counts Counts
 			t.Edit(func(h *history.History) { counts = count(h) })

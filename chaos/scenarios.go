@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +30,9 @@ func Scenarios() []Scenario {
 // script is how a scenario is played.
 type script struct {
 	Scenario
-	// Each episode takes at most one fault from each group, and always one from the first.
-	groups [][]fault
+	// Each episode takes one of the certain faults, if there are any, and at most one from each group.
+	certain []fault
+	groups  [][]fault
 	// once replaces the workload and the random episodes with a single fixed one.
 	once bool
 }
@@ -38,23 +40,27 @@ type script struct {
 var scripts = []script{
 	{
 		Scenario: Scenario{Name: "mixed", About: "every fault that the promises cover, several at a time"},
-		groups:   [][]fault{nil, slices.Concat(dataLoss, outages), networkFaults, {pauseClient, killClient}, {driftClocks, stepClocksBack}},
+		groups: [][]fault{
+			slices.Concat(dataLoss, outages), networkFaults, {pauseClient, killClient}, {driftClocks, driftClocks, stepClocksBack, revoke},
+		},
 	},
 	{
 		Scenario: Scenario{Name: "restart", About: "nodes restart empty or stale, are flushed, evict keys or fail over"},
-		groups:   [][]fault{dataLoss},
+		certain:  dataLoss,
 	},
 	{
 		Scenario: Scenario{Name: "partition", About: "links are cut one way or both, delayed or held back, and nodes freeze"},
-		groups:   [][]fault{networkFaults, {freezeNodes}},
+		certain:  networkFaults,
+		groups:   [][]fault{{freezeNodes}},
 	},
 	{
 		Scenario: Scenario{Name: "pause", About: "holders are paused or killed"},
-		groups:   [][]fault{{pauseClient, pauseClient, killClient}},
+		certain:  []fault{pauseClient, pauseClient, killClient},
 	},
 	{
 		Scenario: Scenario{Name: "clock-step", About: "nodes' clocks jump forward: leases may overlap, and fencing must hold", NeedsClocks: true},
-		groups:   [][]fault{{stepClocksForward}, networkFaults, {pauseClient}},
+		certain:  []fault{stepClocksForward},
+		groups:   [][]fault{networkFaults, {pauseClient}},
 	},
 	{
 		Scenario: Scenario{Name: "failover", About: "one master dies under a lease and its lagging replica takes over"},
@@ -73,10 +79,9 @@ func findScript(name string) (script, error) {
 	return script{}, fmt.Errorf("chaos: unknown scenario %q; the scenarios are %s", name, strings.Join(known, ", "))
 }
 
-// rates draws, for one run, the chance that an episode takes a fault from each group.
-func (s script) rates(d dice) []float64 {
-	rates := []float64{1}
-	for len(rates) < len(s.groups) {
+// rates draws the chance that an episode takes a fault from each group.
+func (s script) rates(d dice) (rates []float64) {
+	for range s.groups {
 		rates = append(rates, pick(d, 0.25, 0.5, 0.75))
 	}
 	return rates
@@ -87,9 +92,16 @@ func (s script) play(e *episode, rates []float64) {
 		playFailover(e)
 		return
 	}
+	if len(s.certain) == 0 && e.Library == nil && e.chance(0.1) {
+		playCrowd(e)
+		return
+	}
 	var faults []fault
+	if len(s.certain) > 0 {
+		faults = append(faults, pick(e.dice, s.certain...))
+	}
 	for i, group := range s.groups {
-		if e.chance(rates[i]) && len(group) > 0 {
+		if e.chance(rates[i]) {
 			faults = append(faults, pick(e.dice, group...))
 		}
 	}
@@ -101,6 +113,23 @@ func playFailover(e *episode) {
 	e.request = worker.Request{Names: names[:1], TTL: 5 * guard, Wait: recovery, Renew: true}
 	e.moment, e.length, e.bare, e.targets = midLease, guard/2, true, e.majority[:1]
 	e.run(failOver)
+}
+
+// playCrowd has three clients ask for one of two permits, each through a different bare majority, so
+// that no node need see more than two of them.
+func playCrowd(e *episode) {
+	request := worker.Request{Names: e.request.Names[:1], Mode: history.Mode{Permits: 2}, TTL: guard, Wait: guard / 4}
+	ring := slices.Concat(e.majority, e.minority)
+	over := make(chan struct{})
+	for _, c := range []*client{e.victim, e.rival, e.bystander} {
+		e.onLink("partition", c, ring[len(e.majority):], (*Link).Cut)
+		ring = slices.Concat(ring[len(e.majority):], ring[:len(e.majority)])
+		e.callers.Go(func() { c.hold(request, func() { <-over }) })
+		sleep(e.ctx, guard/50)
+	}
+	sleep(e.ctx, request.Wait)
+	e.heal()
+	close(over)
 }
 
 // A fault prepares before the victim locks, and returns what to do at the episode's moment.
@@ -170,6 +199,28 @@ func killClient(e *episode) func() {
 			return func() {
 				<-gone
 				e.must(e.victim.start(e.dice))
+			}
+		})
+	}
+}
+
+// revoke has the bystander take the victim's name away, as an operator would.
+func revoke(e *episode) func() {
+	if e.Library != nil {
+		return func() {}
+	}
+	return func() {
+		e.inject(history.Fault{Kind: "revoke", Client: e.bystander.index, Effect: history.LosesData}, func() func() {
+			e.revokedUntil.Store(math.MaxInt64)
+			operator, _ := e.bystander.state()
+			returned := make(chan struct{})
+			e.callers.Go(func() {
+				defer close(returned)
+				e.bystander.do(operator, worker.Order{Verb: worker.Revoke, Request: e.request})
+			})
+			return func() {
+				await(e.ctx, returned, recovery)
+				e.revokedUntil.Store(int64(e.Now() + guard)) // a frozen node has yet to hear of it
 			}
 		})
 	}

@@ -19,7 +19,7 @@ func TestChaosPrintsVerdictsAndWritesTheReport(t *testing.T) {
 	got := execute(t.Context(), "chaos", "--seed", "3", "--duration", "2s", "--report", path)
 	require.Zero(t, got.code, "%+v", got)
 	assert.Regexp(t, `\ds  \d+ leases`, got.stderr)
-	assert.Regexp(t, `seed 3: \d+ leases, [1-9]\d* faults.*\n  exclusion +ok\n`, got.stdout)
+	assert.Regexp(t, `seed 3: \d+ leases, [1-9]\d* fault.*\n  exclusion +ok\n`, got.stdout)
 	page, err := os.ReadFile(path)
 	require.NoError(t, err)
 	assert.Contains(t, string(page), "scenario mixed, seed 3")

@@ -40,18 +40,14 @@ type Finding struct {
 
 // Check judges the history. The search for an order of the counters' accesses gets patience.
 func (h *History) Check(patience time.Duration) []Check {
-	tokens := Check{Name: "token order", Verdict: NotApplicable}
-	if slices.ContainsFunc(h.Leases, func(l Lease) bool { return l.Token != 0 }) {
-		tokens = h.perName(tokens.Name, h.tokenOrder)
-	}
 	var stuck []Finding
 	for _, text := range h.Stuck {
 		stuck = append(stuck, Finding{Text: text, At: h.Length})
 	}
 	return []Check{
-		h.perName("exclusion", h.overlaps),
-		tokens,
-		h.perName("minimum hold", h.shortHolds),
+		h.perName("exclusion", h.overlaps, func(Lease) bool { return true }),
+		h.perName("token order", h.tokenOrder, func(l Lease) bool { return l.Token != 0 }),
+		h.perName("minimum hold", h.shortHolds, func(l Lease) bool { return l.MinHold > 0 }),
 		h.checkCounters(patience),
 		judge("progress", stuck),
 	}
@@ -76,8 +72,11 @@ func judge(name string, findings []Finding) Check {
 	return check
 }
 
-// perName runs find on the indexes of each name's leases, in order of Begin.
-func (h *History) perName(check string, find func(leases []int) []Finding) Check {
+// perName runs find on the indexes of each name's leases, in order of Begin, if the check concerns any lease.
+func (h *History) perName(check string, find func(leases []int) []Finding, concerns func(Lease) bool) Check {
+	if !slices.ContainsFunc(h.Leases, concerns) {
+		return Check{Name: check, Verdict: NotApplicable}
+	}
 	byName := map[string][]int{}
 	for i, lease := range h.Leases {
 		for _, name := range lease.Names {

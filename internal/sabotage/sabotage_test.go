@@ -24,6 +24,8 @@ var mutants = []struct {
 	{"quorum one short", "quorum.go", "return nodes/2 + 1", "return nodes / 2", "exclusion"},
 	{"release ignores the owner", "internal/node/lua/releases.lua", "values[i + 1] == ARGV[10 + releases + i]", "values[i + 1]", "exclusion"},
 	{"holder is anyone", "internal/node/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
+	{"permits counted on each node", "internal/node/lua/operations.lua", "me.slot = free_slot(lock, me.class, me.slot)", "me.slot = 0", "exclusion"},
+	{"reader beside a writer", "internal/node/lua/holders.lua", "lock.count > 0 and lock.class ~= class", "false", "exclusion"},
 }
 
 func TestTheFixedSeedsCatchEveryMutant(t *testing.T) {

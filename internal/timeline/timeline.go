@@ -43,7 +43,6 @@ const (
 	leastPerSecond = 70
 	leastBar       = 3
 	laneHeight     = 17
-	tickSpacing    = 70
 
 	colours       = 4 // of names, in the page's style sheet
 	findingsShown = 5 // of each check
@@ -78,9 +77,9 @@ type bar struct {
 func newChart(run Run) *chart {
 	h := run.History
 	c := &chart{Run: run, Width: max(leastWidth, int(h.Length.Seconds()*leastPerSecond))}
-	step := time.Second
-	for c.x(step) < tickSpacing && step < h.Length {
-		step *= 2
+	step := time.Second // which leastPerSecond leaves room for
+	if c.x(step/10) >= leastPerSecond {
+		step /= 10
 	}
 	for at := time.Duration(0); at < h.Length; at += step {
 		c.Ticks = append(c.Ticks, bar{Left: c.x(at), Text: at.String()})

@@ -22,7 +22,7 @@ type Worker interface {
 // Verb is what an Order asks for.
 type Verb int
 
-// The verbs. All but Lock concern Order.Lease. Those after Unlock do nothing to another library's lease.
+// The verbs. All but Lock and Revoke concern Order.Lease. Those after Unlock do nothing in another library.
 const (
 	Lock Verb = iota
 	Look
@@ -31,6 +31,7 @@ const (
 	Reenter
 	Downgrade
 	Detach
+	Revoke
 )
 
 // Order is one call of the lock's API.
@@ -128,8 +129,11 @@ func (w *local) Do(order Order) (Outcome, error) {
 	if w.open.Err() != nil {
 		return Outcome{}, errClosed
 	}
-	if order.Verb == Lock {
+	switch order.Verb {
+	case Lock:
 		return w.lock(order.Request)
+	case Revoke:
+		return Outcome{}, w.revoke(order.Names[0])
 	}
 	w.mu.Lock()
 	lease := w.leases[order.Lease]
@@ -181,6 +185,16 @@ func (w *local) lock(request Request) (Outcome, error) {
 	w.leases[id] = lease
 	w.mu.Unlock()
 	return w.look(id, lease), nil
+}
+
+func (w *local) revoke(name string) error {
+	ours, ok := w.locker.(redlockLocker)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(w.open, callLimit)
+	defer cancel()
+	return unexpected(ours.Revoke(ctx, name))
 }
 
 func (w *local) look(id int, lease Lease) Outcome {

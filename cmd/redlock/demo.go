@@ -65,17 +65,7 @@ func sellOnServers(ctx context.Context, s *sale, g *globals, nodes []string) err
 // are down: those are more likely a mistake in the list.
 func awaitQuorum(ctx context.Context, s *sale, nodes int, guard time.Duration) error {
 	lease, err := s.shops[0].TryLock(ctx, s.name)
-	var failure *redlock.Error
-	if errors.Is(err, redlock.ErrNoQuorum) && errors.As(err, &failure) {
-		usable := nodes
-		for _, node := range failure.Nodes {
-			if node.State == redlock.NodeDown || node.State == redlock.NodeUnfit {
-				usable--
-			}
-		}
-		if usable <= nodes/2 {
-			return err
-		}
+	if onlyGuarded(err, nodes) {
 		s.say("Waiting for a majority: %s", oneLine(err.Error()))
 		ctx, cancel := context.WithTimeout(ctx, guard+5*time.Second)
 		defer cancel()

@@ -31,7 +31,7 @@ func (s *trustingStock) write(_ int64, left int) error { return s.fencedStock.wr
 func TestDemoFailsWithoutTheFence(t *testing.T) {
 	t.Parallel()
 	s := newSale(io.Discard, &trustingStock{fencedStock{left: saleUnits}})
-	err := sellUnderFaults(t.Context(), s, &globals{guard: demoGuard})
+	err := sellUnderFaults(t.Context(), s, &globals{guard: demoGuard, nodeTimeout: time.Second})
 	assert.EqualError(t, err, "oversold: 110 orders and 0 left, from 100 units")
 }
 
@@ -76,7 +76,7 @@ func TestDemoNamesNodesThatAreDown(t *testing.T) {
 	require.NoError(t, c.Kill(0))
 	require.NoError(t, c.Kill(2))
 	got := execute(t.Context(), "demo", nodesFlag(c))
-	assert.Equal(t, exitFailure, got.code)
+	assert.Equal(t, exitNoQuorum, got.code)
 	assert.NotContains(t, got.stdout, "Waiting")
 	for _, want := range []string{"no quorum", c.Addrs()[0], c.Addrs()[2]} {
 		assert.Contains(t, got.stderr, want)

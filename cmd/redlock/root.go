@@ -1,34 +1,32 @@
 package main
 
 import (
-	"os"
-	"strings"
+	"runtime/debug"
 	"time"
-	"unicode"
 
 	"github.com/spf13/cobra"
-
-	"github.com/redlock/redlock"
 )
 
 const nodesVariable = "REDLOCK_NODES"
 
 // globals are the flags that every subcommand shares.
 type globals struct {
-	nodeLists []string
-	prefix    string
-	guard     time.Duration
+	nodeLists   []string
+	prefix      string
+	guard       time.Duration
+	nodeTimeout time.Duration
+	tls         tlsFiles
 }
 
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
-		Use:               "redlock",
-		Short:             "A quorum lock on independent Redis nodes",
-		Args:              unknownCommand,
-		RunE:              func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		Use:           "redlock",
+		Short:         "A quorum lock on independent Redis nodes",
+		Args:          unknownCommand,
+		RunE:          func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Version:       version(),
 
 		SuggestionsMinimumDistance: 2,
 	}
@@ -42,9 +40,14 @@ func newRootCommand() *cobra.Command {
 	flags.StringVar(&g.prefix, "prefix", "", "`text` put before a lock's name to make its key")
 	flags.DurationVar(&g.guard, "restart-guard", 10*time.Second,
 		"how long a node that may have lost locks has no vote; all clients must agree, and 0 turns it off")
+	flags.DurationVar(&g.nodeTimeout, "node-timeout", 500*time.Millisecond, "how long a node may take to connect or answer before it counts as down")
+	flags.StringVar(&g.tls.ca, "tls-ca", "", "PEM `file` of the CAs to trust for rediss:// nodes (default the system's)")
+	flags.StringVar(&g.tls.cert, "tls-cert", "", "PEM `file` of a client certificate")
+	flags.StringVar(&g.tls.key, "tls-key", "", "PEM `file` of that certificate's key")
 
 	root.AddCommand(newChaosCommand())
 	root.AddCommand(newDemoCommand(g))
+	root.AddCommand(newRunCommand(g), newStatusCommand(g), newListCommand(g), newRevokeCommand(g), newDoctorCommand(g), newDevCommand(g))
 	return root
 }
 
@@ -65,23 +68,30 @@ func noArguments(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// nodes returns the addresses in --nodes, or else in the environment. It returns none
-// only if neither was given.
-func (g *globals) nodes() ([]string, error) {
-	source, list := "--nodes", strings.Join(g.nodeLists, ",")
-	if len(g.nodeLists) == 0 {
-		if source, list = nodesVariable, os.Getenv(nodesVariable); list == "" {
-			return nil, nil
-		}
+func oneName(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return usagef("%s takes the name of one lock, got %s", cmd.Name(), plural(len(args), "argument"))
 	}
-	nodes := strings.FieldsFunc(list, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
-	if len(nodes) == 0 {
-		return nil, usagef("%s names no node", source)
-	}
-	return nodes, nil
+	return nil
 }
 
-// open returns a client of the nodes with the global settings, followed by opts.
-func (g *globals) open(nodes []string, opts ...redlock.Option) (*redlock.Client, error) {
-	return redlock.Open(nodes, append([]redlock.Option{redlock.WithPrefix(g.prefix), redlock.WithRestartGuard(g.guard)}, opts...)...)
+// addCompletionCommand adds cobra's own, but makes an unknown shell an error. The root's output must be set.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.Name() == "completion" {
+			cmd.Args, cmd.RunE, cmd.SuggestionsMinimumDistance = unknownCommand, root.RunE, root.SuggestionsMinimumDistance
+			for _, shell := range cmd.Commands() {
+				shell.Args = unknownCommand
+			}
+		}
+	}
+}
+
+// version is the module's, as go install and go build record it.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
 }

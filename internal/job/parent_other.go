@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package job
+
+import "syscall"
+
+func bindToParent(*syscall.SysProcAttr) {}

@@ -15,15 +15,15 @@ import (
 // rollback of one cannot remove the grant of the next.
 type request struct {
 	terms
-	client  *Client
-	ctx     context.Context
-	name    string
-	keys    []node.Key
-	oneKey  [1]node.Key
-	mode    node.Mode
-	slot    int32  // the permit to ask for
-	from    string // the owner to replace
-	arrived time.Time
+	client   *Client
+	ctx      context.Context
+	name     string
+	keys     []node.Key
+	oneKey   [1]node.Key
+	mode     node.Mode
+	slot     int32  // the permit to ask for
+	detached string // Resume: the value of the holder to replace
+	arrived  time.Time
 
 	attempts int
 	rounds   int   // attempts, and second rounds for tokens
@@ -148,7 +148,7 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 		TTL:    millis(max(r.ttl, c.covering(r.minHold))),
 		Token:  holder.Token,
 		Ticket: r.ticket,
-		From:   r.from,
+		From:   r.detached,
 	}}).wait(r.ctx)
 
 	switch {
@@ -219,9 +219,10 @@ func (r *request) settleToken(asked *round, holder *node.Holder) *Error {
 }
 
 // undo returns an operation that releases whatever a refused attempt was granted, on every node,
-// including those that have not answered.
+// including those that have not answered. For Resume it puts the detached holder back: a release would
+// give away the lock that the ticket stands for.
 func (r *request) undo(kind node.Kind, refused refusal) *node.Op {
-	op := &node.Op{Kind: kind, Queued: r.queued}
+	op := &node.Op{Kind: kind, Queued: r.queued, From: r.detached}
 	if refused.round != nil {
 		op.Claim, op.Value = refused.round.op.Claim, refused.round.op.Value
 	} else {

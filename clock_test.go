@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"testing"
 	"time"
-	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -29,12 +28,6 @@ func TestValidityEndsBeforeTheFastestNodeLetsGo(t *testing.T) {
 func TestTimeLeftCountsTimeSpentSuspended(t *testing.T) {
 	now := time.Now()
 	deadline := now.Add(10 * time.Second)
-	// No API moves one of a Time's two readings alone. Its second word is the monotonic one.
-	apart := func(wall, monotonic time.Duration) time.Time {
-		moved := now.Add(wall)
-		(*[2]int64)(unsafe.Pointer(&moved))[1] += int64(monotonic - wall)
-		return moved
-	}
-	assert.Equal(t, -time.Second, timeLeft(apart(11*time.Second, time.Second), deadline), "suspended")
-	assert.Equal(t, -time.Second, timeLeft(apart(-time.Hour, 11*time.Second), deadline), "wall clock set back")
+	assert.Equal(t, -time.Second, timeLeft(Suspended(now.Add(11*time.Second), 10*time.Second), deadline), "suspended")
+	assert.Equal(t, -time.Second, timeLeft(Suspended(now.Add(-time.Hour), -time.Hour-11*time.Second), deadline), "wall clock set back")
 }

@@ -90,26 +90,24 @@ func (c *Client) Resume(ctx context.Context, ticket string, opts ...LockOption) 
 	if stated {
 		return nil, invalid(r.name, "the ticket says what kind of lock it is; Resume takes no kind")
 	}
-	r.slot, r.from = old.Slot, string(old.Owner[:])
-	return r.run(func(r *request) (*Lease, error) { return r.resume(string(h.Value), old.Token) })
+	r.slot, r.detached = old.Slot, string(h.Value)
+	return r.run((*request).resume)
 }
 
-func (r *request) resume(oldValue string, oldToken int64) (*Lease, error) {
+func (r *request) resume() (*Lease, error) {
 	lease, refused := r.attempt(untilKeptOrLost, 0, false)
 	switch {
 	case lease != nil:
+		// Nodes that missed the swap still have the old owner.
+		r.client.quorum.send(&node.Op{Kind: node.Rollback, Claim: node.Inherited(r.keys), Value: r.detached})
 		return lease, nil
 	case refused.round == nil:
 	case refused.round.tally.denied():
+		r.detached = "" // it is spent, so there is nothing to restore
 		r.withdraw(refused)
 		return nil, refused.round.failure(r.name, ErrLost, "the ticket has been used, or its lock has expired or was revoked")
 	default:
-		// A release would give away the lock that the ticket stands for, so the swap is reversed instead.
-		owner := r.holder().Owner
-		refused.round.op.Claim.End()
-		r.client.quorum.send(&node.Op{
-			Kind: node.Acquire, Claim: node.NewClaim(r.keys), Value: oldValue, Token: oldToken, TTL: 1, From: string(owner[:]),
-		})
+		r.withdraw(refused)
 		if refused.busy {
 			refused.reason = refused.round.noQuorum(r.name)
 		}

@@ -60,6 +60,11 @@ func (e *Error) Error() string {
 	return text.String()
 }
 
+// Is spares the common checks of an error's kind the allocations of Unwrap.
+func (e *Error) Is(target error) bool {
+	return slices.ContainsFunc(e.kinds, func(kind error) bool { return errors.Is(kind, target) })
+}
+
 // Unwrap returns the error's kind, the context's error if that ended the call, and the nodes' errors.
 func (e *Error) Unwrap() []error {
 	errs := slices.Clone(e.kinds)

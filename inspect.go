@@ -168,5 +168,12 @@ func (c *Client) revoke(ctx context.Context, name, force string) error {
 	if err := asked.wait(ctx).unheard(ctx, name); err != nil || asked.tally.won() {
 		return err
 	}
-	return asked.failure(name, ErrBusy, "only this library's locks can be revoked")
+	switch t := asked.tally; {
+	case t.yes == 0 && slices.ContainsFunc(asked.replies, func(reply node.Reply) bool { return reply.Status == node.Busy }):
+		return asked.failure(name, ErrBusy, "only this library's locks can be revoked")
+	case t.yes > 0 && t.yes+t.no < len(asked.replies):
+		// A holder that cannot hear these nodes could carry on with the others.
+		return asked.failure(name, ErrNoQuorum, "only a minority of nodes had the lock, and others did not answer; try again")
+	}
+	return nil
 }

@@ -24,6 +24,7 @@ func TestKindsConflictWithoutDisturbingTheHolder(t *testing.T) {
 		a, b := r.warm(), r.warm()
 		for i, held := range kinds {
 			leases := []*redlock.Lease{r.lock(a, "x", held)}
+			a.Settle()
 			for range 2 { // once against a lone holder, and once against a group
 				for j, asked := range kinds {
 					if i != j || i == 0 {
@@ -325,6 +326,72 @@ func TestATicketSurvivesAFailedResume(t *testing.T) {
 		a.Cut(0, 1)
 		_, err = a.Resume(r.Context(), ticket)
 		assert.NoError(r, err)
+	})
+}
+
+func TestATicketSurvivesAResumeWithoutReplies(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		lease := r.lock(a, "x", longTTL)
+		a.Settle()
+		ticket, err := lease.Detach()
+		require.NoError(r, err)
+		b.CutReplies(0, 1, 2)
+		_, err = b.Resume(r.Context(), ticket)
+		require.ErrorIs(r, err, redlock.ErrNoQuorum)
+		b.Heal()
+		b.Settle()
+		_, err = b.Resume(r.Context(), ticket)
+		assert.NoError(r, err)
+	})
+}
+
+func TestResumeClearsTheOldOwnerFromNodesThatMissedTheSwap(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.warm(), r.client()
+		lease := r.lock(a, "x", longTTL)
+		a.Settle()
+		ticket, err := lease.Detach()
+		require.NoError(r, err)
+		b.Delay(20*time.Millisecond, 3, 4)
+		lease, err = b.Resume(r.Context(), ticket)
+		require.NoError(r, err)
+		r.unlock(lease)
+		r.awaitClean()
+	})
+}
+
+func TestAFullSemaphoreDoesNotWaitForAFrozenNode(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c, two := r.warm(), redlock.Permits(2)
+		r.lock(c, "x", two)
+		r.lock(c, "x", two)
+		r.each(r.Freeze, 0)
+		start := time.Now()
+		r.refused(redlock.ErrBusy, c, "x", two)
+		assert.Less(r, time.Since(start), prompt)
+	})
+}
+
+// A long batch reads a key's TTL well after it read the clock, and the two must not be added as they are.
+func TestASecondReaderDoesNotShortenTheFirst(t *testing.T) {
+	onReal(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		var names []string
+		for i := range 256 {
+			names = append(names, strconv.Itoa(i))
+		}
+		first := r.lock(a, "0", redlock.And(names...), shared, longTTL)
+		a.Settle()
+		_, err := first.Detach() // so that no renewal moves the expiry
+		require.NoError(r, err)
+		const last = "99"
+		expiry, err := r.Node(0).Eval(r.Context(),
+			`local t = redis.call('TIME') return t[1]*1000 + math.floor(t[2]/1000) + redis.call('PTTL', KEYS[1])`, []string{last}).Float64()
+		require.NoError(r, err)
+		r.lock(b, "0", redlock.And(names...), shared, redlock.WithTTL(2*time.Hour))
+		b.Settle()
+		assert.GreaterOrEqual(r, r.Node(0).ZRangeWithScores(r.Context(), "__redlock:expiries:"+last, 0, 0).Val()[0].Score, expiry)
 	})
 }
 

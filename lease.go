@@ -58,7 +58,7 @@ func (r *request) newLease(won *node.Op, holder node.Holder, start, now time.Tim
 		l.value = holder.Value()
 	}
 	if r.maxHold > 0 {
-		l.maxUntil = now.Add(r.maxHold)
+		l.maxUntil = start.Add(now.Sub(start) + r.maxHold) // from start, so that a suspend since then counts
 	}
 	l.root, l.entry.Task = l, l
 	l.mu.Lock()

@@ -48,6 +48,24 @@ func TestAPausedHolderKnowsAtOnce(t *testing.T) {
 	})
 }
 
+func TestASuspendDuringTheGrantCountsWithAMaximumHold(t *testing.T) {
+	onReal(t, func(r *rig) {
+		var asleep atomic.Pointer[time.Time]
+		clock := func() time.Time {
+			if at := asleep.Load(); at != nil {
+				return redlock.Suspended(time.Now(), min(time.Since(*at), time.Second))
+			}
+			return time.Now()
+		}
+		a, b := r.warm(seam.WithClock(clock).(redlock.Option), redlock.WithNodeTimeout(5*time.Second)), r.warm()
+		a.Delay(time.Second)
+		asleep.Store(new(time.Now()))
+		first := r.try(a, "x", redlock.WithMaxHold(1400*time.Millisecond))
+		r.lock(b, "x")
+		assert.ErrorIs(r, first.Err(), redlock.ErrLost)
+	})
+}
+
 func TestTheLeaseKeepsTheContextsValuesButNotItsDeadline(t *testing.T) {
 	simulate(t, func(r *rig) {
 		type key struct{}

@@ -64,7 +64,8 @@ func TestListYieldsEachHeldNameOnce(t *testing.T) {
 		r.lock(a, "other")
 		r.each(r.do("SET", "a[*]job:data", "no expiry"), all...)
 		r.each(r.do("SET", "a*job:1000", "outside the prefix", "PX", 60000), all...)
-		r.each(r.Freeze, 2)
+		a.Settle()
+		r.each(r.Freeze, 1)
 
 		var got []string
 		for state, err := range a.List(r.Context(), "job:*") {
@@ -102,6 +103,16 @@ func TestRevokeNeverMakesTwoHolders(t *testing.T) {
 			}
 			r.unlock(next)
 		}
+	})
+}
+
+func TestRevokeDoesNotClaimWhatTheHolderCouldOutlive(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, operator := r.warm(), r.warm()
+		a.Cut(3, 4)
+		r.lock(a, "x")
+		operator.Cut(0, 1)
+		assert.ErrorIs(r, operator.Revoke(r.Context(), "x"), redlock.ErrNoQuorum)
 	})
 }
 

@@ -20,7 +20,7 @@ func (r *request) tryLock() (*Lease, error) {
 		if err := r.interruption(refused.reason); err != nil {
 			return nil, err
 		}
-		if !refused.busy || taken(refused.round.tally, refused.round.replies) {
+		if !refused.busy || taken(refused.round.tally, refused.round.replies) || refused.full() {
 			return nil, refused.reason
 		}
 
@@ -78,6 +78,16 @@ func taken(t tally, replies []node.Reply) bool {
 		}
 	}
 	return false
+}
+
+// full reports whether every node that voted in time had all its permits out.
+func (f refusal) full() bool {
+	for obstacle := range f.obstacles {
+		if !obstacle.Full {
+			return false
+		}
+	}
+	return f.round.tally.yes == 0
 }
 
 // pause sleeps for d, or until the call is interrupted.

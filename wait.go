@@ -71,8 +71,10 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 			}
 			continue
 		}
-		if refused.round != nil {
+		if refused.busy {
 			r.requeue(refused)
+		} else if refused.round != nil {
+			r.withdraw(refused) // a call that cannot win must not hold up those that can; it keeps its ticket
 		}
 		if refused.busy && (refused.round.tally.winnable() || c.enough(refused.grants())) {
 			// Slow nodes, or another slot, may yet make a majority.

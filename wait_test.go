@@ -82,6 +82,18 @@ func TestAWaiterDoesNotSpinAgainstAHolderWithABareMajority(t *testing.T) {
 	})
 }
 
+func TestAWaiterThatCannotWinDoesNotBlockAFreeName(t *testing.T) {
+	simulate(t, func(r *rig) {
+		cutOff, b := r.warm(), r.warm()
+		r.each(r.Kill, 4)
+		cutOff.Cut(2, 3)
+		r.lockLater(r.Context(), cutOff, "x")
+		time.Sleep(3 * time.Second)
+		_, err := b.Lock(r.within(time.Second), "x")
+		assert.NoError(r, err)
+	})
+}
+
 func TestACancelledWaiterLeavesAtOnce(t *testing.T) {
 	simulate(t, func(r *rig) {
 		a, b := r.warm(), r.warm()

@@ -129,9 +129,9 @@ func (n *Node) postpone(op *Op) {
 	if !op.Kind.releases() || !n.reached(op) || len(n.backlog) >= maxBacklog || n.flushing {
 		return
 	}
-	again := &Op{Kind: op.Kind, Queued: op.Queued, Claim: op.Claim, Value: op.Value, TTL: op.TTL}
+	again := &Op{Kind: op.Kind, Queued: op.Queued, Claim: op.Claim, Value: op.Value, TTL: op.TTL, From: op.From}
 	if op.Kind == Requeue {
-		again.Kind = Rollback // by then the call may have stopped waiting
+		again.Kind, again.From = Rollback, "" // by then the call may have stopped waiting
 	}
 	n.backlog = append(n.backlog, again)
 }

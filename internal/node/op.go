@@ -81,6 +81,14 @@ func NewClaim(keys []Key) *Claim {
 	return claim
 }
 
+// Inherited returns an ended claim on keys that another client may have left on any node.
+func Inherited(keys []Key) *Claim {
+	claim := NewClaim(keys)
+	claim.sent.bits.Store(^uint64(0))
+	claim.End()
+	return claim
+}
+
 // End drops the claim's planting operations that have not left yet. It must precede the release.
 func (c *Claim) End() { c.ended.Store(true) }
 
@@ -95,7 +103,7 @@ type Op struct {
 	TTL    int64    // in ms; for a release, the minimum hold still to run
 	Token  int64    // in µs of node time
 	Ticket int64    // the place to queue at; 0 not to queue
-	From   string   // Acquire: the owner to replace. Requeue: the number of the key. Adopt: run_ids.
+	From   string   // Acquire: the value to replace. Rollback: the one to restore. Requeue: the key's number. Adopt: run_ids.
 	To     Receiver // nil if no reply is wanted
 }
 

@@ -51,8 +51,7 @@ func (n *Node) send() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.summoned = false
-	for !n.stopped {
-		n.gather()
+	for n.gather(); !n.stopped; n.gather() { // gather lets go of the lock, so it comes before the check
 		spent = n.fill(&b, spent[:0])
 		if len(b.ops) == 0 && len(spent) == 0 {
 			n.idle++

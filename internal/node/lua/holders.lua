@@ -129,7 +129,9 @@ local function store(lock, holder, ttl, old)
       -- Sized once, so that BITPOS never starts past the end.
       call('SETBIT', SLOTS .. key, int(capacity(lock.class) + 8), '0')
     end
-    store_member(key, lock.lone, call('PTTL', key) + 1)
+    -- Before Redis 7.2, PTTL counts from this instant and not from the start of the script.
+    local left, clock = call('PTTL', key), call('TIME')
+    store_member(key, lock.lone, left + 1 + clock[1] * 1000 + math.floor(clock[2] / 1000) - now_ms)
     call('SET', key, 'redlock1 group ' .. lock.class, 'KEEPTTL')
     lock.group, lock.lone = true, nil
   end

@@ -44,7 +44,7 @@ local function queue_on(keys, blocked, me, ticket)
   end
 end
 
--- Acquire all the keys or none. With a ticket, queue on failure. With from, take that owner's place.
+-- Acquire all the keys or none. With a ticket, queue on failure. With from, take that holder's place.
 function operations.A(op)
   if reply[2] ~= 'ready' then
     return
@@ -52,7 +52,7 @@ function operations.A(op)
   local me, locks, olds = parse(op.value), {}, {}
   for i, key in ipairs(op.keys) do
     local lock = read(key)
-    local old = holder_of(lock, me.owner) or op.from ~= '' and holder_of(lock, op.from)
+    local old = holder_of(lock, me.owner) or op.from ~= '' and holder_of(lock, parse(op.from).owner)
     if old and old.state ~= '+' or not old and op.from ~= '' then
       return 'gone'
     elseif not old then
@@ -172,9 +172,20 @@ function operations.R(op)
   return status
 end
 
--- Release, and keep any place in a queue.
+-- Roll back: release, and keep any place in a queue. With from, give that holder its place back.
 function operations.K(op)
-  release(op)
+  if op.from == '' then
+    release(op)
+    return
+  end
+  for _, key in ipairs(op.keys) do
+    local lock, detached = read(key), parse(op.from)
+    local old = holder_of(lock, parse(op.value).owner)
+    if old then
+      detached.state, detached.slot = old.state, old.slot
+      store(lock, detached, time_left(lock, old) + 1, old)
+    end
+  end
 end
 
 -- Release, and stand in the queue of the key numbered from. Only those ahead are woken: two waiters

@@ -45,6 +45,7 @@ function operations.V(op)
       store(lock, holder, guard > 0 and math.min(lefts[i] + 1, guard) or lefts[i] + 1, holder)
     end
   end
+  return not holders[1] and 'gone'
 end
 
 -- Health: two sections of INFO, the highest token mark, and then the name and error of each command

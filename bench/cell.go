@@ -21,6 +21,11 @@ type cell struct {
 	Fault      fault         `json:"fault,omitzero"`
 }
 
+// units says what a cell's Size counts.
+var units = map[workloadName]string{
+	zipfNames: "names", sale: "stripes", coHolders: "holders", renewal: "leases", churn: "names", overload: "leases", list: "locks",
+}
+
 // A fault strikes the last nodes, after the warm-up and just before the clock starts.
 type fault struct {
 	Kind  faultKind `json:"kind"`
@@ -68,7 +73,7 @@ func (c cell) title() string {
 	add(true, "callers", c.Callers)
 	add(c.Processes > 0, "processes", c.Processes)
 	add(c.Nodes > 0, "nodes", c.Nodes)
-	add(c.Size > 0, workloads[c.Workload].unit, c.Size)
+	add(c.Size > 0, units[c.Workload], c.Size)
 	add(c.Rate > 0, "rate", c.Rate)
 	add(c.NameLength > 0, "name-bytes", c.NameLength)
 	add(c.Skew > 0, "skew", c.Skew)

@@ -73,6 +73,7 @@ func roleOf(name string) role {
 const (
 	redlockOpen            = "redlock"
 	redlockNew             = "redlock-new"
+	redlockObserved        = "redlock-otel"
 	redsyncDefault         = "redsync"
 	redsyncFailFast        = "redsync-failfast"
 	redsyncRueidis         = "redsync-rueidis"
@@ -92,6 +93,7 @@ const (
 var contestants = []contestant{
 	{name: redlockOpen, about: "default settings, from Open", role: subject, connect: openRedlock, commandLine: redlockRun},
 	{name: redlockNew, about: "default settings, from New on default go-redis clients", role: subject, connect: newRedlock},
+	{name: redlockObserved, about: "from Open, with redlockotel on the OpenTelemetry metrics SDK", role: subject, connect: openObserved},
 	redsyncContestant(redsyncDefault, "default settings, on go-redis with a pool large enough for the callers",
 		redsyncSettings{dial: dialGoRedis}),
 	redsyncContestant(redsyncFailFast, "fail-fast, on go-redis with that pool, deadlines and no resending",

@@ -8,8 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,12 +43,25 @@ func (f failingLease) Unlock(ctx context.Context) error {
 	return errors.Join(f.lease.Unlock(ctx), assert.AnError)
 }
 
+// neverUnlocks leaves its keys on the nodes.
+type neverUnlocks struct{ locker }
+
+func (n neverUnlocks) Lock(ctx context.Context, name string) (lease, error) {
+	_, err := n.locker.Lock(ctx, name)
+	return leases{}, err
+}
+
 // sharedBed spares each test its own wait for the restart guard.
 var sharedBed *testbed
 
 func TestMain(m *testing.M) {
 	contestants = append(contestants,
 		contestant{name: "grants-all", open: func([]string, int) (locker, error) { return grantsAll{}, nil }},
+		contestant{name: "unreachable", open: func([]string, int) (locker, error) { return nil, assert.AnError }},
+		contestant{name: "never-unlocks", open: func(addrs []string, callers int) (locker, error) {
+			client, err := redsyncSettings{dial: dialRueidis}.open(addrs, callers)
+			return neverUnlocks{client}, err
+		}},
 		contestant{name: "fails-unlock", open: func(addrs []string, _ int) (locker, error) {
 			client, err := openRedlock(addrs)
 			return failsUnlock{client}, err
@@ -91,16 +106,17 @@ func runCommand(t *testing.T, args ...string) (report, string, error) {
 }
 
 func TestEveryWorkloadCatchesABrokenLock(t *testing.T) {
-	rep, _, err := runCommand(t, "--contestants=grants-all", "--suites=throughput,contention", "--callers=4", "--cells=healthy")
+	rep, _, err := runCommand(t, "--contestants=grants-all", "--suites=throughput,contention,kinds", "--callers=4",
+		"--cells=(callers=4|processes=.|stripes=1) healthy")
 	require.ErrorContains(t, err, "grants-all broke exclusion")
-	for _, title := range []string{apart(4).title(), together(4).title(), relay.title()} {
+	for _, title := range []string{apart(4).title(), together(4).title(), relay.title(), "sale"} {
 		assert.ErrorContains(t, err, title)
 	}
 	assert.Positive(t, rep.Suites[0].Cells[0].Entries[0].Overlaps)
 }
 
 func TestErrorsAreCounted(t *testing.T) {
-	rep, printed, err := runCommand(t, "--contestants=fails-unlock", "--suites=throughput,contention", "--callers=2", "--cells=name.*healthy")
+	rep, printed, err := runCommand(t, "--contestants=fails-unlock", "--suites=throughput,contention", "--callers=2", "--cells=name.*(=2|=8) healthy")
 	require.NoError(t, err)
 	require.Len(t, rep.Suites, 2)
 	for _, s := range rep.Suites {
@@ -127,25 +143,59 @@ func TestRequestsLeaveOutWhatScriptsRun(t *testing.T) {
 	assert.Equal(t, 20, after-before, "one SET and one EVALSHA a lock")
 }
 
-func TestSmoke(t *testing.T) {
-	for _, args := range [][]string{
-		{"--suites=throughput", "--callers=16"},
-		{"--suites=latency,soak", "--contestants=redlock", "--cells=rtt|frozen"},
-		{"--suites=contention", "--contestants=redlock,redsync", "--cells=callers=(2|32) .*healthy"},
-		{"--suites=minority", "--contestants=redlock"}, // last, since it leaves two nodes guarded
-	} {
-		rep, printed, err := runCommand(t, args...)
-		require.NoError(t, err)
-		assert.Regexp(t, "met|MISSED", printed)
-		for _, s := range rep.Suites {
-			assert.NotEmpty(t, s.Verdicts, s.Name)
-			for _, c := range s.Cells {
-				assert.Contains(t, printed, c.title())
-				for _, e := range c.Entries {
-					assert.Positive(t, e.Summary[workloads[c.Workload].headline].Median, "%s in %s", e.Contestant, c.title())
-					assert.Zero(t, e.Errors, "%s in %s: %s", e.Contestant, c.title(), e.FirstError)
-				}
-			}
+func TestEveryWorkloadAndContestantRuns(t *testing.T) {
+	heats := []heat{
+		{apart(2), slices.Concat(uncontended, []string{redlockObserved})},
+		{apart(2).on(1), oneNode[2:]},
+		{apart(2).on(3), withEtcd[2:]},
+		{apart(2).of(tenNames).over(2 * time.Millisecond), alone},
+		{apart(2).of(tenInTurn).with(dead, 2), alone},
+		{cell{Workload: manyProcesses, Callers: 2, Processes: 2, Skew: time.Hour}, alone},
+		{cell{Workload: oneName, Callers: 4, Processes: 2}, alone},
+		{cell{Workload: zipfNames, Callers: 4, Size: 10}, alone},
+		{cell{Workload: overload, Callers: 4, Size: 10}.with(frozen, 2), alone},
+		{arriving(200), alone}, {relay, alone}, {entering, alone}, {joining.of(permit).sized(10), alone},
+		{selling.sized(10), alone}, {renewing.sized(100), alone}, {churning.sized(100), alone},
+		{cell{Workload: inspect, Callers: 1}, alone}, {listing.sized(100), alone}, {shell, alone},
+	}
+	s := runnable([]suite{{name: "smoke", runs: 1, duration: 100 * time.Millisecond, heats: heats}}, nil, t.Output())[0]
+	result := runSuite(t.Context(), realBed(t), s, "")
+	require.Len(t, result.Cells, len(s.heats))
+	for _, c := range result.Cells {
+		for _, e := range c.Entries {
+			where := e.Contestant + " in " + c.title()
+			assert.Empty(t, e.Failure, where)
+			assert.Zero(t, e.mistakes, where)
+			assert.Contains(t, e.Summary, workloads[c.Workload].headline, where)
 		}
 	}
+}
+
+func TestAFailedRunKeepsTheOthersResults(t *testing.T) {
+	rep, printed, err := runCommand(t, "--contestants=unreachable,redlock", "--suites=throughput", "--callers=2")
+	require.ErrorContains(t, err, "unreachable failed in")
+	assert.Contains(t, printed, "FAILED: unreachable")
+	assert.Positive(t, rep.Suites[0].Cells[0].entry(redlockOpen).Summary[perSecond].Median)
+}
+
+func TestOwnServersGetNoFaultsAndKeepOnlyTheirOwnKeys(t *testing.T) {
+	owner := realBed(t)
+	opts, err := parseOptions([]string{
+		"--nodes", "redis://" + strings.Join(owner.urls[:3], ",\r\n") + ",", "--suites=minority",
+		"--contestants=never-unlocks", "--runs=1", "--duration=50ms",
+	})
+	require.NoError(t, err)
+	var progress strings.Builder
+	opts.suites = runnable(opts.suites, opts.nodes, &progress)
+	assert.Contains(t, progress.String(), "skipped: cells with faults")
+	bed, err := startTestbed(t.Context(), opts.nodes, io.Discard)
+	require.NoError(t, err)
+	defer bed.close()
+
+	require.NoError(t, owner.nodes[0].Set(t.Context(), "users-own", "kept", time.Minute).Err())
+	require.NoError(t, benchmark(t.Context(), bed, opts, io.Discard))
+	for _, rdb := range bed.nodes {
+		assert.Empty(t, rdb.Keys(t.Context(), "*"+bed.prefix+"*").Val())
+	}
+	assert.Equal(t, "kept", owner.nodes[0].Get(t.Context(), "users-own").Val())
 }

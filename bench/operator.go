@@ -61,10 +61,13 @@ func (s *session) plant(ctx context.Context, prefix string) error {
 	if err != nil {
 		return err
 	}
-	names, all := namer{prefix: prefix}, make(leases, s.Size)
-	err = all.take(ctx, planter.client, names.next, redlock.WithTTL(trialGrace))
-	for i := 0; i < len(all) && err == nil; i++ {
-		_, err = all[i].Detach()
-	}
+	names := namer{prefix: prefix}
+	err = inParallel(ctx, s.Size, func(ctx context.Context, _ int) error {
+		held, err := planter.client.Lock(ctx, names.next(), redlock.WithTTL(trialGrace))
+		if err == nil {
+			_, err = held.Detach()
+		}
+		return err
+	})
 	return errors.Join(err, planter.Close())
 }

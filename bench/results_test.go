@@ -81,6 +81,8 @@ func TestBadFlagsNameTheCause(t *testing.T) {
 		"--duration=-1s":   "negative",
 		"--cells=(":        "--cells",
 		"--cells=nowhere":  "nothing to run",
+		"--nodes=,":        "--nodes: the list is empty",
+		"--nodes=http://a": "unknown scheme",
 		"throughput":       "unexpected argument",
 	} {
 		_, err := parseOptions([]string{arg})
@@ -93,6 +95,11 @@ func TestEveryTargetHasItsCell(t *testing.T) {
 		var cells []cell
 		for _, h := range s.heats {
 			cells = append(cells, h.cell)
+			for _, name := range h.contestants {
+				who, err := find(contestants, name)
+				require.NoError(t, err)
+				assert.True(t, h.admits(who), "%s in %s", name, h.title())
+			}
 		}
 		for _, goal := range s.targets {
 			assert.Contains(t, cells, goal.cell, s.name)

@@ -10,19 +10,27 @@ import (
 	"github.com/redlock/redlock"
 )
 
-// take fills all with leases.
-func (all leases) take(ctx context.Context, client *redlock.Client, name func() string, opts ...redlock.LockOption) error {
+// inParallel calls do for 0 to n-1, from enough goroutines to fill the client's batches.
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	const goroutines = 256
 	group, ctx := errgroup.WithContext(ctx)
-	const takers = 256
-	for first := range takers {
+	for first := range goroutines {
 		group.Go(func() (err error) {
-			for i := first; i < len(all) && err == nil; i += takers {
-				all[i], err = client.Lock(ctx, name(), opts...)
+			for i := first; i < n && err == nil; i += goroutines {
+				err = do(ctx, i)
 			}
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+// take fills all with leases.
+func (all leases) take(ctx context.Context, client *redlock.Client, name func() string, opts ...redlock.LockOption) error {
+	return inParallel(ctx, len(all), func(ctx context.Context, i int) (err error) {
+		all[i], err = client.Lock(ctx, name(), opts...)
+		return err
+	})
 }
 
 func (all leases) lost() (n float64) {

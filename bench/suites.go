@@ -30,13 +30,15 @@ var (
 	fourWays    = []string{redsyncDefault, redsyncFailFast, redsyncRueidis, redsyncRueidisFailFast}
 	uncontended = slices.Concat(ours, fourWays, []string{floorPing, floorSetDel})
 	// In a crowd, redsync is at its fastest on rueidis.
-	swept       = []string{redlockOpen, redsyncRueidis, redsyncRueidisFailFast}
-	timed       = slices.Concat(swept, []string{redsyncDefault})
-	underFaults = []string{redlockOpen, redsyncDefault, redsyncRueidisFailFast}
-	contended   = slices.Concat(ours, []string{redsyncDefault, redsyncRueidisFailFast, redsyncTuned, redsyncRueidisTuned})
-	retrying    = []string{redlockOpen, redsyncRueidisTuned}
-	oneNode     = []string{redlockOpen, redsyncRueidis, rueidislockDefault, rueidislockTuned, redislockDefault}
-	withEtcd    = []string{redlockOpen, etcdDefault, etcdTuned}
+	swept           = []string{redlockOpen, redsyncRueidis, redsyncRueidisFailFast}
+	timed           = slices.Concat(swept, []string{redsyncDefault})
+	underFaults     = []string{redlockOpen, redsyncDefault, redsyncRueidisFailFast}
+	bothUnderFaults = slices.Concat(underFaults, []string{redlockNew})
+	contended       = slices.Concat(ours, []string{redsyncDefault, redsyncRueidisFailFast, redsyncTuned, redsyncRueidisTuned})
+	retrying        = []string{redlockOpen, redsyncRueidisTuned}
+	oneNode         = []string{redlockOpen, redsyncRueidis, rueidislockDefault, rueidislockTuned, redislockDefault}
+	observed        = []string{redlockOpen, redlockObserved}
+	withEtcd        = []string{redlockOpen, etcdDefault, etcdTuned}
 )
 
 func apart(callers int) cell    { return cell{Workload: distinctNames, Callers: callers} }
@@ -96,7 +98,7 @@ var suites = []suite{
 		runs: 3, duration: brief,
 		heats: []heat{
 			{apart(1).on(1), oneNode}, {base.on(1), oneNode}, {apart(256).on(1), oneNode},
-			{together(32).on(1), []string{redlockOpen, rueidislockTuned, redislockTuned}},
+			{together(32).on(1), []string{redlockOpen, rueidislockDefault, rueidislockTuned, redislockTuned}},
 		},
 	},
 	{
@@ -130,7 +132,7 @@ var suites = []suite{
 	{
 		name: "minority", about: "Two of five nodes stop as the clock starts.",
 		quick: true, runs: 3, duration: time.Second,
-		heats: []heat{{base, ours}, {base.with(frozen, 2), append(underFaults, redlockNew)}, {base.with(dead, 2), append(underFaults, redlockNew)}},
+		heats: []heat{{base, ours}, {base.with(frozen, 2), bothUnderFaults}, {base.with(dead, 2), bothUnderFaults}},
 		targets: []target{
 			keeps(base.with(frozen, 2), perSecond, 0.9, base),
 			keeps(base.with(dead, 2), perSecond, 0.9, base),
@@ -200,6 +202,12 @@ var suites = []suite{
 			beats(shell.on(3), waitP50, 2, etcdDefault, etcdTuned),
 			stays(shell.with(frozen, 2), waitMax, 500), // one node timeout
 		},
+	},
+	{
+		name: "observer", about: "What the OpenTelemetry observer costs.",
+		runs: 3, duration: brief,
+		heats:   []heat{{base, observed}, {apart(256), observed}},
+		targets: []target{beats(base, perSecond, 0.85, redlockOpen), beats(apart(256), perSecond, 0.85, redlockOpen)},
 	},
 	{
 		name: "memory", about: "A million names locked once each, and List over many locks.",

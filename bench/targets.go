@@ -25,7 +25,10 @@ func beats(c cell, m metric, factor float64, peers ...string) target {
 		versus = fmt.Sprintf("times better than the best of %d peers", len(peers))
 	}
 	return target{cell: c, metric: m, versus: versus, bound: factor, peers: peers,
-		figure: func(r suiteResult, _ string, median float64) (float64, bool) {
+		figure: func(r suiteResult, subject string, median float64) (float64, bool) {
+			if slices.Contains(peers, subject) {
+				return 0, false
+			}
 			var leads []float64
 			for _, peer := range peers {
 				theirs, measured := r.median(c, peer, m)

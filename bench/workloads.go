@@ -31,7 +31,6 @@ type workload struct {
 	run       func(context.Context, trial) (outcome, error)
 	headline  metric
 	details   []metric // what the Markdown shows beside the headline
-	unit      string   // of a cell's Size
 	contended bool     // callers wait for each other
 	oursOnly  bool
 	// perUnit is roughly how much longer a run takes for each unit of Size, for the estimate.
@@ -50,17 +49,17 @@ func init() {
 		soak:          {run: inSession(runSoak), headline: perSecond, details: []metric{goroutinesLate, heapLate}},
 		oneName:       {run: runOneName, headline: perSecond, details: []metric{waitP99, retaken}, contended: true},
 		handOff:       {run: runHandOff, headline: handOffP50, contended: true},
-		zipfNames:     {run: inSession(runZipfNames), headline: perSecond, details: []metric{waitP99}, unit: "names", contended: true},
-		sale:          {run: inSession(runSale), headline: perSecond, unit: "stripes", contended: true},
+		zipfNames:     {run: inSession(runZipfNames), headline: perSecond, details: []metric{waitP99}, contended: true},
+		sale:          {run: inSession(runSale), headline: perSecond, contended: true},
 		reentry:       {run: inSession(runReentry), headline: perSecond, oursOnly: true},
-		coHolders:     {run: inSession(runCoHolders), headline: perSecond, unit: "holders", oursOnly: true},
-		renewal: {run: inSession(runRenewal), headline: clientCPU, details: []metric{nodeCPU}, unit: "leases", oursOnly: true,
+		coHolders:     {run: inSession(runCoHolders), headline: perSecond, oursOnly: true},
+		renewal: {run: inSession(runRenewal), headline: clientCPU, details: []metric{nodeCPU}, oursOnly: true,
 			perUnit: 60 * time.Microsecond},
-		churn: {run: inSession(runChurn), headline: perSecond, unit: "names", oursOnly: true, perUnit: 15 * time.Microsecond},
-		overload: {run: inSession(runOverload), headline: perSecond, details: []metric{waitP99, heapLate}, unit: "leases",
+		churn: {run: inSession(runChurn), headline: perSecond, oursOnly: true, perUnit: 15 * time.Microsecond},
+		overload: {run: inSession(runOverload), headline: perSecond, details: []metric{waitP99, heapLate},
 			oursOnly: true, contended: true, perUnit: 3 * time.Millisecond},
 		inspect: {run: inSession(runInspect), headline: callsPerSecond, details: waits, oursOnly: true},
-		list:    {run: inSession(runList), headline: namesPerSecond, unit: "locks", oursOnly: true, perUnit: 80 * time.Microsecond},
+		list:    {run: inSession(runList), headline: namesPerSecond, oursOnly: true, perUnit: 80 * time.Microsecond},
 		command: {run: runCommandLine, headline: waitP50, details: []metric{waitMax}},
 	}
 }

@@ -210,7 +210,7 @@ func (r *request) settleToken(asked *round, holder *node.Holder) *Error {
 	r.rounds++
 	holder.Token = highest + 1
 	second := r.client.quorum.start(&round{rule: untilWonOrLost, op: node.Op{
-		Kind: node.Stamp, Claim: asked.op.Claim, Value: holder.Value(), TTL: 1, Token: holder.Token,
+		Kind: node.Renew, Claim: asked.op.Claim, Value: holder.Value(), TTL: 1, Token: holder.Token,
 	}}).wait(r.ctx)
 	if !second.tally.won() {
 		return second.failure(r.name, ErrNoQuorum, "the lock was granted, but its token could not be stored on a majority")

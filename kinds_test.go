@@ -288,6 +288,17 @@ func TestAMinimumHoldOutlastsAnUnlockOrACrash(t *testing.T) {
 	})
 }
 
+func TestAWaiterFollowsAMinimumHoldAtItsEnd(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		lease, start := r.lock(a, "x", redlock.WithMinHold(60*time.Millisecond)), time.Now()
+		waiting := r.lockLater(r.Context(), b, "x")
+		time.Sleep(40 * time.Millisecond)
+		r.unlock(lease)
+		assert.Less(r, r.granted(waiting).at.Sub(start), 60*time.Millisecond+2*prompt)
+	})
+}
+
 func TestATicketPassesALockOnOnce(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		a, b := r.warm(redlock.WithPrefix("p:")), r.warm(redlock.WithPrefix("p:"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redlock/redlock/internal/line"
@@ -24,8 +25,9 @@ type Lease struct {
 	queued   bool // its call may still stand in a node's queue
 	renews   bool
 	ttl      time.Duration
-	minUntil time.Time // the end of the minimum hold
-	maxUntil time.Time // the end of the maximum hold; zero if there is none
+	minUntil time.Time               // the end of the minimum hold
+	maxUntil time.Time               // the end of the maximum hold; zero if there is none
+	inFlight atomic.Pointer[renewal] // the scheduled renewal, until it is decided
 	entry    schedule.Entry[*Lease]
 
 	mu         sync.Mutex // the root's guards all below, for its re-entries too

@@ -109,6 +109,20 @@ func TestAKeyDeletedOnAMajorityEndsTheLease(t *testing.T) {
 	})
 }
 
+func TestADeletedLeaseDoesNotComeBackThroughLostReplies(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.warm()
+		lease := r.lock(a, "x")
+		a.Settle()
+		r.each(r.do("DEL", "x"), all...)
+		a.CutReplies()
+		time.Sleep(r.guard / 2)
+		a.Heal()
+		time.Sleep(r.guard / 4)
+		assert.ErrorContains(r, lease.Err(), "no longer had its key")
+	})
+}
+
 func TestACutOffHolderEndsBeforeItsKeyCanExpire(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.each(func(i int) error { return r.DriftClock(i, 1.009) }, all...)

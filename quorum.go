@@ -227,13 +227,17 @@ func (r *round) callUpReserves() (reserves []*node.Node) {
 	return reserves
 }
 
-// strayed reports whether a node's reply leaves it at odds with a lease that this round won.
+// strayed reports whether a node's reply leaves it at odds with the lease that this round took or kept.
 func (r *round) strayed(reply *node.Reply) bool {
-	return reply.Status == node.Revoked ||
-		r.op.Kind == node.Acquire && (reply.Status == node.Busy || granted(reply) && reply.Slot != r.tally.slot)
+	switch reply.Status {
+	case node.Busy, node.Gone, node.Revoked:
+		return true
+	default:
+		return granted(reply) && reply.Slot != r.tally.slot
+	}
 }
 
-// follow has the lease mend every node that disagreed with this won round, or still will.
+// follow has the lease mend every node that disagreed with it in this decided round, or still will.
 func (r *round) follow(lease *Lease) {
 	r.mu.Lock()
 	r.lease = lease
@@ -243,6 +247,17 @@ func (r *round) follow(lease *Lease) {
 		if strays&node.SetOf(i) != 0 || r.strayed(&r.replies[i]) {
 			lease.mend(i, false)
 		}
+	}
+}
+
+// closeSplit decides a round that nobody waits for, if a majority has voted and some have voted no.
+func (r *round) closeSplit() {
+	r.mu.Lock()
+	split := !r.decided && r.tally.no > 0 && r.tally.heard()
+	r.decided = r.decided || split
+	r.mu.Unlock()
+	if split {
+		r.then()
 	}
 }
 

@@ -41,7 +41,7 @@ func (l *Lease) renewal(start time.Time, ttl time.Duration) *renewal {
 		ttl = max(ttl, l.ttl)
 	}
 	planted := max(ttl, l.client.covering(l.minUntil.Sub(start)))
-	return &renewal{start: start, ttl: ttl, round: round{rule: untilKeptOrLost, lease: l, op: node.Op{
+	return &renewal{start: start, ttl: ttl, round: round{rule: untilKeptOrLost, op: node.Op{
 		Kind: node.Renew, Claim: l.claim, Value: l.value, TTL: millis(planted), Token: l.token,
 	}}}
 }
@@ -66,8 +66,15 @@ func (l *Lease) renewNow(ctx context.Context, ttl time.Duration) error {
 
 // tick is run by the client's schedule when the lease is due to be renewed or to end.
 func (l *Lease) tick() {
+	if last := l.inFlight.Swap(nil); last != nil {
+		last.closeSplit() // so that the nodes without the key are mended in time for this try
+	}
 	if r := l.dueRenewal(); r != nil {
-		r.then = func() { _ = l.renewed(r, r.start) } // a loss reaches the holder through the lease
+		r.then = func() {
+			l.inFlight.CompareAndSwap(r, nil)
+			_ = l.renewed(r, r.start) // a loss reaches the holder through the lease
+		}
+		l.inFlight.Store(r)
 		l.client.quorum.start(&r.round)
 	}
 }
@@ -98,6 +105,14 @@ func (l *Lease) renewed(r *renewal, keepUntil time.Time) error {
 		}
 		l.report(EventRenew, r.start, failure)
 	}
+	err := l.apply(r, keepUntil)
+	if err == nil && r.tally.heard() {
+		r.follow(l)
+	}
+	return err
+}
+
+func (l *Lease) apply(r *renewal, keepUntil time.Time) error {
 	now := l.enter()
 	defer l.exit()
 	switch {
@@ -173,6 +188,8 @@ func (l *Lease) mend(index int, revoked bool) {
 	now := l.enter()
 	defer l.exit()
 	if l.ended == nil {
-		l.client.quorum.nodes[index].Submit(&l.renewal(now, 0).op, false)
+		op := l.renewal(now, 0).op
+		op.Kind = node.Mend
+		l.client.quorum.nodes[index].Submit(&op, false)
 	}
 }

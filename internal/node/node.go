@@ -86,8 +86,8 @@ func (n *Node) admit(op *Op, insist bool) Reply {
 	case n.down != nil && !insist:
 		n.postpone(op)
 		return Reply{Status: Skipped, Cause: n.down}
-	case op.Kind == Renew && len(n.queue) >= maxQueuedRenewals,
-		op.Kind != Renew && op.Kind != Stamp && !op.Kind.releases() && len(n.queue) >= maxQueued:
+	case len(n.queue) >= maxQueued && !op.Kind.releases() &&
+		(op.Kind != Renew && op.Kind != Mend || len(n.queue) >= maxQueuedRenewals):
 		return Reply{Status: Failed, Cause: errOverloaded}
 	case n.down != nil:
 		n.queueBacklog() // first, or a call could find its own earlier attempt in the way

@@ -11,8 +11,8 @@ type Kind byte
 // The operations.
 const (
 	Acquire  Kind = 'A' // take every key or none
-	Renew    Kind = 'N' // keep the keys, and put them back where they are missing
-	Stamp    Kind = 'S' // store a token where the keys are still held
+	Renew    Kind = 'N' // keep the keys that are still held, and store the token
+	Mend     Kind = 'M' // renew, and put the keys back where they are missing
 	Release  Kind = 'R' // give up the keys and any place in their queues
 	Requeue  Kind = 'Q' // give up the keys and stand in a queue
 	Rollback Kind = 'K' // give up the keys and leave the queues alone
@@ -26,7 +26,7 @@ const (
 )
 
 // plants reports whether the operation can leave a key or a token mark behind.
-func (k Kind) plants() bool { return k == Acquire || k == Renew || k == Stamp }
+func (k Kind) plants() bool { return k == Acquire || k == Renew || k == Mend }
 
 func (k Kind) releases() bool { return k == Release || k == Requeue || k == Rollback }
 

@@ -44,7 +44,7 @@ for i = missed and 1 - #missed or 1, #kinds do
     op = {kind = sub(kinds, i, i), keys = {unpack(ARGV, at + 2, last)}, value = ARGV[last + 1], ttl = ARGV[last + 2],
       token = ARGV[last + 3], ticket = ARGV[last + 4], from = ARGV[last + 5], bucket = bucket}
     at = last + 5
-    if op.kind == 'A' or op.kind == 'N' or op.kind == 'S' then
+    if op.kind == 'A' or op.kind == 'N' or op.kind == 'M' then
       bucket = bucket + #op.keys
     end
   end

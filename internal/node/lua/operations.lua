@@ -131,14 +131,15 @@ local function renew(op, plant)
   return status
 end
 
--- Renew, and put the lease back where there is room for it.
+-- Renew the keys that are still held, and store the token. A node that votes does not put a missing
+-- key back unasked: if this reply were lost, the client would never learn that it had been missing.
 function operations.N(op)
-  return renew(op, true)
+  return renew(op, reply[2] ~= 'ready')
 end
 
--- Stamp a token on keys that are still held.
-function operations.S(op)
-  return renew(op, false)
+-- Mend: renew, and put the lease back where there is room for it.
+function operations.M(op)
+  return renew(op, true)
 end
 
 -- Gives up the keys, but for the ttl ms that a minimum hold still has to run.
@@ -152,6 +153,7 @@ local function release(op)
     elseif rest > 0 and old.state ~= '!' then
       old.state = '~'
       store(lock, old, math.min(rest, time_left(lock, old) + 1), old)
+      unsettled[key], resting[key] = true, true
     else
       remove(lock, old)
       unsettled[key] = true

@@ -7,6 +7,7 @@ local CLIENT_LENGTH, WAITER_LENGTH = 16, 24
 local LONGEST_RUN = 128 -- readers or permits looked at, and woken, at once
 
 local unsettled = {} -- keys whose waiters may now have their turn: true, or the waiter to stop at
+local resting = {} -- keys that will now expire sooner than their first waiter was told
 
 local function report(index, status, number, text)
   local n = #reply
@@ -75,7 +76,7 @@ local function wake(key, stop)
     return
   end
   local class = class_of(waiters[1])
-  local places = room(read(key), class)
+  local places = math.max(room(read(key), class), resting[key] and 1 or 0)
   if places > 1 then
     waiters = front(key, '+inf', places)
   end

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"context"
 	"fmt"
 	"sync"
 	"time"
@@ -27,20 +28,25 @@ type client struct {
 	pauses  int
 }
 
-// life is one worker, from its start to its death.
+// life is one worker, from its start until it is killed or the run ends.
 type life struct {
 	worker.Worker
-	dead chan struct{}
+	ctx  context.Context
+	end  context.CancelFunc
+	gone chan struct{} // closed once the worker is
 }
 
-func (l *life) isDead() bool {
-	select {
-	case <-l.dead:
-		return true
-	default:
-		return false
-	}
+func newLife(ctx context.Context, w worker.Worker) *life {
+	l := &life{Worker: w, gone: make(chan struct{})}
+	l.ctx, l.end = context.WithCancel(ctx)
+	context.AfterFunc(l.ctx, func() {
+		defer close(l.gone)
+		w.Close()
+	})
+	return l
 }
+
+func (l *life) isDead() bool { return l.ctx.Err() != nil }
 
 func (c *client) start(d dice) error {
 	t := c.trial
@@ -48,24 +54,25 @@ func (c *client) start(d dice) error {
 	if offset, gain := pick(d, 0, -time.Hour, time.Hour), pick(d, 0, -maxClientDrift, maxClientDrift); t.Library == nil {
 		settings.Clock.Offset, settings.Clock.Gain = offset, gain
 	}
-	next := &life{dead: make(chan struct{})}
-	if t.Kind == Real {
-		remote, err := worker.Spawn(settings)
-		if err != nil {
-			return fmt.Errorf("chaos: %w", err)
-		}
-		next.Worker = remote
-	} else {
-		locker, err := t.Library.open(c.link.Clients(), settings)
-		if err != nil {
-			return err
-		}
-		next.Worker = worker.Local(locker, settings.Clock)
+	w, err := c.open(settings)
+	if err != nil {
+		return fmt.Errorf("chaos: client %d: %w", c.index, err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.life = next
+	c.life = newLife(t.ctx, w)
 	return nil
+}
+
+func (c *client) open(settings worker.Settings) (worker.Worker, error) {
+	if c.trial.Kind == Real {
+		return worker.Spawn(settings)
+	}
+	locker, err := c.trial.Library.open(c.link.Clients(), settings)
+	if err != nil {
+		return nil, err
+	}
+	return worker.Local(locker, settings.Clock), nil
 }
 
 // state waits while the client is paused, and returns its life and how often it has been paused.
@@ -112,19 +119,9 @@ func (c *client) kill() (gone <-chan struct{}) {
 	if c.trial.Kind != Real {
 		c.link.Cut()
 	}
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		c.close()
-	}()
-	return closed
-}
-
-func (c *client) close() {
-	if current, _ := c.state(); current != nil && !current.isDead() {
-		close(current.dead)
-		current.Close()
-	}
+	current, _ := c.state()
+	current.end()
+	return current.gone
 }
 
 // do passes an order to a life of the client, and reports whether that lived to answer.

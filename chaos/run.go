@@ -250,7 +250,9 @@ func (t *trial) must(err error) {
 func (t *trial) close() error {
 	t.abort(nil)
 	for _, c := range t.clients {
-		c.close()
+		if current, _ := c.state(); current != nil {
+			<-current.gone
+		}
 	}
 	t.callers.Wait()
 	if t.cluster == nil {

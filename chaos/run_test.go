@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -101,6 +102,26 @@ func TestAnInterruptedRunLeavesNothingBehind(t *testing.T) {
 	left, err := os.ReadDir(dir)
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+// refusing is a lock that is never to be had.
+type refusing struct{}
+
+func (refusing) TryLock(context.Context, string, time.Duration) (chaos.Lease, error) {
+	return nil, errors.New("refused")
+}
+
+func TestAnInterruptEndsWaitsForTheLock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		_, err := chaos.Run(ctx, chaos.Plan{Kind: chaos.Simulated, Library: &chaos.Library{
+			Name: "refusing", Open: func([]*redis.Client) chaos.Locker { return refusing{} },
+		}})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Less(t, time.Since(began), 5*time.Second, "closing a simulated cluster takes 2 s")
+	})
 }
 
 func TestABadPlanIsRefused(t *testing.T) {

@@ -29,12 +29,14 @@ func duel(c cell, mine, theirs float64) cellResult {
 func TestLaterReportsReplaceCellsAndLossesShow(t *testing.T) {
 	const platform = "a <b> & c"
 	first := saveThroughput(t, platform, duel(apart(1), 9000, 1000), duel(apart(16), 60_000, 2000))
-	second := saveThroughput(t, platform, duel(apart(1), 500, 1000))
+	second := saveThroughput(t, platform, duel(apart(1), 500, 1000),
+		cellResult{apart(4), time.Second, []entry{entryOf(redlockOpen, perSecond, 7)}})
 	rep, err := loadReports([]string{first, second})
 	require.NoError(t, err)
 
 	page := markdown(rep)
 	assert.Contains(t, page, "| distinct-names callers=1 | locks/s | 500 | 1,000 | **0.5x** |")
+	assert.Contains(t, page, "| distinct-names callers=4 | locks/s | 7 |  |  |")
 	assert.Contains(t, page, "| distinct-names callers=16 | locks/s | 60,000 | 2,000 | 30x |")
 	assert.Contains(t, page, "| distinct-names callers=1 | locks/s times better than redsync | ≥ 1.5 | **0.5, missed** |")
 

@@ -80,7 +80,7 @@ func (p *page) suite(r suiteResult) {
 func (c cellResult) details() []metric {
 	details := workloads[c.Workload].details
 	if c.RoundTrip > 0 {
-		details = []metric{waitP50}
+		details = []metric{roundTrips}
 	} else if c.Kind != "" {
 		details = nil
 	}
@@ -109,7 +109,7 @@ func (e *entry) figure(m metric, withSpread bool) string {
 // ratio compares redlock with the best peer.
 func (c cellResult) ratio(m metric) string {
 	mine, measured := c.median(redlockOpen, m)
-	lead, compared := beats(c.cell, m, 1, c.rivals()...).figure(suiteResult{Cells: []cellResult{c}}, redlockOpen, mine)
+	lead, compared := c.leadOver(c.rivals(), m, mine)
 	switch {
 	case !measured || !compared || m == retaken:
 		return ""

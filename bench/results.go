@@ -133,13 +133,14 @@ func (c cellResult) neverRan() bool {
 	return !slices.ContainsFunc(c.Entries, func(e entry) bool { return len(e.Runs) > 0 || e.Failure != "" })
 }
 
-func (r suiteResult) median(in cell, contestant string, m metric) (float64, bool) {
+// cell returns a result without entries if the cell did not run.
+func (r suiteResult) cell(wanted cell) cellResult {
 	for _, c := range r.Cells {
-		if c.cell == in {
-			return c.median(contestant, m)
+		if c.cell == wanted {
+			return c
 		}
 	}
-	return 0, false
+	return cellResult{}
 }
 
 func (c cellResult) median(contestant string, m metric) (float64, bool) {

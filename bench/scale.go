@@ -112,7 +112,7 @@ func runOverload(ctx context.Context, s *session) error {
 		return err
 	}
 	s.measure(ctx, s.lockNewName, func(ctx context.Context) {
-		s.watchFootprint(ctx, 8) // few, because each collection scans every caller's stack
+		s.watchFootprint(ctx, lastFootprint) // a forced collection would queue behind every caller
 		s.run.Figures[lostLeases] = held.lost()
 	})
 	return nil

@@ -14,19 +14,20 @@ type footprint struct {
 }
 
 func runSoak(ctx context.Context, s *session) error {
-	s.measure(ctx, s.lockNewName, func(ctx context.Context) { s.watchFootprint(ctx, 60) })
+	s.measure(ctx, s.lockNewName, func(ctx context.Context) { s.watchFootprint(ctx, measureFootprint) })
 	return nil
 }
 
 // watchFootprint samples the process at even intervals until the end of the run.
 // Growth is counted from the second quarter, by when bounded queues have filled.
-func (s *session) watchFootprint(ctx context.Context, count int) {
+func (s *session) watchFootprint(ctx context.Context, sample func() footprint) {
+	const count = 60
 	samples, start := make([]footprint, count), time.Now()
 	for i := range samples {
-		pause(ctx, s.duration*time.Duration(i+1)/time.Duration(count)-time.Since(start))
-		samples[i] = measureFootprint()
+		pause(ctx, s.duration*time.Duration(i+1)/count-time.Since(start))
+		samples[i] = sample()
 	}
-	quarter := count / 4
+	const quarter = count / 4
 	early, late := medianFootprint(samples[quarter:2*quarter]), medianFootprint(samples[3*quarter:])
 	s.run.Footprints = samples
 	f := s.run.Figures
@@ -38,6 +39,11 @@ func (s *session) watchFootprint(ctx context.Context, count int) {
 
 func measureFootprint() footprint {
 	runtime.GC()
+	return lastFootprint()
+}
+
+// lastFootprint has the heap that the latest collection found.
+func lastFootprint() footprint {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	return footprint{Goroutines: float64(runtime.NumGoroutine()), HeapMB: float64(live[0].Value.Uint64()) / 1e6}

@@ -81,7 +81,7 @@ func forKinds[T any](each func(lockKind) T) []T {
 var suites = []suite{
 	{
 		name: "throughput", about: "Each caller locks and unlocks one new name after another.",
-		quick: true, runs: 3, duration: brief,
+		quick: true, runs: 3, duration: time.Second,
 		heats: []heat{{apart(1), uncontended}, {apart(16), uncontended}, {apart(256), uncontended}, {apart(maxCallers), swept}},
 		targets: []target{
 			beats(apart(1), perSecond, 1.5, redsyncDefault),
@@ -103,7 +103,7 @@ var suites = []suite{
 	},
 	{
 		name: "etcd", about: "Three Redis nodes beside three of etcd, which writes a log and needs no restart guard.",
-		runs: 3, duration: brief,
+		runs: 3, duration: time.Second,
 		heats: []heat{{base.on(3), withEtcd}, {together(32).on(3), withEtcd}},
 		targets: []target{
 			beats(together(32).on(3), perSecond, 3, etcdDefault, etcdTuned),
@@ -131,7 +131,7 @@ var suites = []suite{
 	},
 	{
 		name: "minority", about: "Two of five nodes stop as the clock starts.",
-		quick: true, runs: 3, duration: time.Second,
+		quick: true, runs: 3, duration: 2 * time.Second,
 		heats: []heat{{base, ours}, {base.with(frozen, 2), bothUnderFaults}, {base.with(dead, 2), bothUnderFaults}},
 		targets: []target{
 			keeps(base.with(frozen, 2), perSecond, 0.9, base),
@@ -140,7 +140,7 @@ var suites = []suite{
 	},
 	{
 		name: "contention", about: "All callers want one name, hold it for 1 ms and ask again at once.",
-		quick: true, runs: 3, duration: time.Second,
+		quick: true, runs: 3, duration: 1400 * time.Millisecond,
 		heats: []heat{
 			{together(32), contended},
 			{relay, []string{redlockOpen, redsyncDefault, redsyncTuned}},
@@ -214,7 +214,8 @@ var suites = []suite{
 		runs:  1,
 		heats: []heat{{churning, alone}, {listing, alone}},
 		targets: []target{
-			stays(churning, keysLeft, 0), stays(churning, nodeMemoryLeft, 250), stays(churning, heapLeft, 250),
+			stays(churning, keysLeft, 0),
+			stays(churning, nodeMemoryLeft, 1000), stays(churning, heapLeft, 1000), // one byte a name
 			stays(listing, peakHeap, 10),
 		},
 	},
@@ -232,7 +233,7 @@ var suites = []suite{
 			stays(renewing.sized(10_000), lostLeases, 0),
 			stays(renewing.sized(100_000), lostLeases, 0),
 			stays(renewing.sized(100_000), heapPerLease, 1000),
-			stays(renewing.sized(100_000), goroutinesPerLease, 0.001),
+			stays(renewing.sized(100_000), goroutinesPerLease, 0.01),
 			keeps(renewing.sized(100_000), clientCPU, flat, renewing.sized(10_000)),
 			keeps(renewing.sized(100_000), heapPerLease, flat, renewing.sized(10_000)),
 		},

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A target is a bound that each of redlock's contestants should meet in a cell.
@@ -20,37 +21,40 @@ type target struct {
 
 // beats asks for factor times better than the best of the peers.
 func beats(c cell, m metric, factor float64, peers ...string) target {
-	versus := "times better than " + peers[0]
-	if len(peers) > 1 {
+	versus := "times better than " + strings.Join(peers, " and ")
+	if len(peers) > 2 {
 		versus = fmt.Sprintf("times better than the best of %d peers", len(peers))
 	}
 	return target{cell: c, metric: m, versus: versus, bound: factor, peers: peers,
 		figure: func(r suiteResult, subject string, median float64) (float64, bool) {
-			if slices.Contains(peers, subject) {
-				return 0, false
-			}
-			var leads []float64
-			for _, peer := range peers {
-				theirs, measured := r.median(c, peer, m)
-				if !measured {
-					return 0, false
-				}
-				if lead, finite := advantage(m, median, theirs); finite {
-					leads = append(leads, lead)
-				}
-			}
-			if len(leads) == 0 {
-				return 0, false
-			}
-			return slices.Min(leads), true
+			lead, compared := r.cell(c).leadOver(peers, m, median)
+			return lead, compared && !slices.Contains(peers, subject)
 		}}
+}
+
+// leadOver says how many times better mine is than the best of the peers, if they were all measured.
+func (c cellResult) leadOver(peers []string, m metric, mine float64) (float64, bool) {
+	var leads []float64
+	for _, name := range peers {
+		theirs, measured := c.median(name, m)
+		if !measured {
+			return 0, false
+		}
+		if lead, finite := advantage(m, mine, theirs); finite {
+			leads = append(leads, lead)
+		}
+	}
+	if len(leads) == 0 {
+		return 0, false
+	}
+	return slices.Min(leads), true
 }
 
 // keeps asks for no worse than share times the contestant's own figure in base.
 func keeps(c cell, m metric, share float64, base cell) target {
 	return target{cell: c, metric: m, versus: "over " + base.title(), bound: share, atMost: !m.higherIsBetter(),
 		figure: func(r suiteResult, subject string, median float64) (float64, bool) {
-			usual, measured := r.median(base, subject, m)
+			usual, measured := r.cell(base).median(subject, m)
 			return median / usual, measured && usual > 0
 		}}
 }
@@ -107,7 +111,7 @@ func judge(targets []target, r suiteResult) []verdict {
 	var verdicts []verdict
 	for _, t := range targets {
 		for _, subject := range r.subjects() {
-			median, measured := r.median(t.cell, subject, t.metric)
+			median, measured := r.cell(t.cell).median(subject, t.metric)
 			if !measured {
 				continue
 			}

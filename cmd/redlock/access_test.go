@@ -75,7 +75,7 @@ func TestTheDocumentedACLIsEnoughAndAllUsed(t *testing.T) {
 	for _, rule := range rules {
 		// A subscription is pinged only after a long silence.
 		if command, allows := strings.CutPrefix(rule, "+"); allows && command != "ping" {
-			assert.True(t, strings.Contains(used, "cmdstat_"+command+":"), "nothing needs %s", rule)
+			assert.Contains(t, used, "cmdstat_"+command+":", "nothing needs %s", rule)
 		}
 	}
 	r.ok("doctor")

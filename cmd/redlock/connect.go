@@ -18,11 +18,17 @@ import (
 // connection is a client and the nodes that it uses.
 type connection struct {
 	*redlock.Client
-	nodes []*redis.Client
+	nodes   []*redis.Client
+	answers []*firstAnswer // of each node
 }
 
 // Close sends the releases that are still due, and disconnects.
 func (c *connection) Close() {
+	for i, answer := range c.answers {
+		if answer.abandon() {
+			_ = c.nodes[i].Close() // which ends the client's wait for it
+		}
+	}
 	if c.Client != nil {
 		_ = c.Client.Close() // it never fails
 	}
@@ -83,11 +89,12 @@ func (g *globals) open(nodes []string, hooks ...redis.Hook) (*connection, error)
 			c.Close()
 			return nil, usagef("invalid argument: address %d of %d %v", i+1, len(nodes), err)
 		}
-		rdb := node.Connect(options, g.nodeTimeout)
+		rdb, answer := node.Connect(options, g.nodeTimeout), &firstAnswer{}
+		rdb.AddHook(answer)
 		for _, hook := range hooks {
 			rdb.AddHook(hook) // the client would not see one that was added later
 		}
-		c.nodes = append(c.nodes, rdb)
+		c.nodes, c.answers = append(c.nodes, rdb), append(c.answers, answer)
 	}
 	c.Client, err = redlock.New(c.nodes, redlock.WithPrefix(g.prefix), redlock.WithRestartGuard(g.guard),
 		redlock.WithNodeTimeout(g.nodeTimeout), redlock.WithLogger(slog.New(slog.DiscardHandler)))

@@ -32,6 +32,11 @@ a problem, and 69 if no lock can be granted.`,
 			if err != nil && !errors.Is(err, redlock.ErrNoQuorum) {
 				return err
 			}
+			for i, n := range health.Nodes {
+				if n.State == redlock.NodeGuarded && n.GuardLeft >= g.guard {
+					health.Nodes[i].Problems[0] += ", counted from the next lock request; to make one, use 'redlock run probe -- sleep 1'"
+				}
+			}
 			write := writeHealth
 			if asJSON {
 				write = writeHealthJSON

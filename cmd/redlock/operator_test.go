@@ -118,6 +118,7 @@ func TestDoctorGivesRemediesAndAVerdict(t *testing.T) {
 	assert.Equal(t, -2, report.Spare)
 	assert.Equal(t, "guarded", report.Nodes[2]["state"])
 	assert.Positive(t, report.Nodes[2]["guardLeftMs"])
+	assert.Contains(t, got.stdout, "counted from the next lock request")
 	assert.NotContains(t, got.stdout, "WithRestartGuard")
 }
 

@@ -12,6 +12,7 @@ import (
 // releaseGate holds back a client's requests from the loss of its lease until the command is dead. The
 // library releases a revoked lease at once, and the next holder could start before the kill had landed.
 type releaseGate struct {
+	commandHook
 	lease  atomic.Pointer[context.Context]
 	opened chan struct{}
 }
@@ -31,10 +32,4 @@ func (g *releaseGate) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		}
 		return next(ctx, cmd)
 	}
-}
-
-func (*releaseGate) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (*releaseGate) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
 }

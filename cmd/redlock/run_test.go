@@ -84,9 +84,9 @@ func TestRunSharesReadLocksAndPermits(t *testing.T) {
 }
 
 func TestRunWithNodesDown(t *testing.T) {
-	r := newRig(t).with("--node-timeout=500ms")
+	r := newRig(t)
 	require.NoError(t, r.cluster.Freeze(0))
-	r.ok("run", "x", "--", "true")
+	r.with("--node-timeout=1h").ok("run", "x", "--", "true") // a silent node is not waited for
 	require.NoError(t, r.cluster.Kill(0))
 	require.NoError(t, r.cluster.Kill(1))
 	for _, flag := range []string{"-nE0", "-w0.1"} {

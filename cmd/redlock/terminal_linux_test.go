@@ -95,3 +95,9 @@ func TestACommandSuspendedPastItsLeaseNeverResumes(t *testing.T) {
 	s.ok("run", "x", "--", "true")
 	assert.NotContains(t, s.press("fg >/dev/null\n", "[70] "), "resumed")
 }
+
+func TestCtrlZDoesNotStrandProcessesLeftBehind(t *testing.T) {
+	s := newShell(t)
+	s.press("$RUN x -- sh -c 'head -n1 </dev/tty &'\n", "left running")
+	s.press(ctrlZ+"one\n", "[0] ")
+}

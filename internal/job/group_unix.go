@@ -71,11 +71,14 @@ func start(j Job, deadline time.Time) (*group, error) {
 
 // reap waits for every child, adopted ones too: as zombies they would keep the group from being empty.
 func (g *group) reap() {
-	for {
+	for leaderless := false; ; {
 		var status unix.WaitStatus
 		switch pid, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil); {
 		case pid == g.id:
+			leaderless = !status.Stopped()
 			g.changes <- status
+		case leaderless && status.Stopped() && status.StopSignal() == unix.SIGTSTP:
+			_ = g.send(unix.SIGCONT) // no shell knows of these processes, so none would resume them
 		case err != nil && !errors.Is(err, unix.EINTR):
 			return
 		}

@@ -230,6 +230,9 @@ func revoke(e *episode) func() {
 // or the clocks of a long run would part.
 func driftClocks(e *episode) func() {
 	if began := e.Now(); e.Kind != Real {
+		if e.chance(0.5) { // drift shows only in a lease that runs to its end
+			e.moment, e.length, e.request.TTL, e.request.Renew = midLease, guard*11/10, guard, false
+		}
 		e.onNodes("clock drift", "", slices.Concat(e.majority, e.minority),
 			func(c *Cluster, i int) error { return c.DriftClock(i, 1+maxNodeDrift) },
 			func(c *Cluster, i int) error {

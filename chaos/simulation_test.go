@@ -52,6 +52,9 @@ func planOf(seed uint64) chaos.Plan {
 // TestSimulation runs the seeds on every core, and stops at the first that fails.
 func TestSimulation(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800)) // the live heap is tiny
+	if testing.Short() {
+		*seeds = min(*seeds, 30)
+	}
 	var (
 		next, ran, leases, faults, staleWrites atomic.Uint64
 		cores                                  sync.WaitGroup

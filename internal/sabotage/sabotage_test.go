@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	_ "github.com/redlock/redlock/chaos" // so that a change to the lock or the harness voids a cached result
 )
 
 var mutants = []struct {
@@ -37,8 +39,8 @@ func TestTheFixedSeedsCatchEveryMutant(t *testing.T) {
 			source, err := os.ReadFile(original)
 			require.NoError(t, err)
 			require.Equal(t, 1, strings.Count(string(source), m.sound), "%s must contain %q once", m.file, m.sound)
-			if os.Getenv("CI") != "true" {
-				t.Skip("each mutant takes a build of its own; set CI=true to run them")
+			if os.Getenv("CI") != "true" || testing.Short() {
+				t.Skip("each mutant takes a build of its own; set CI=true and leave out -short to run them")
 			}
 
 			dir := t.TempDir()

@@ -150,7 +150,7 @@ func merge(copies []Holder, majority int) Holder {
 }
 
 // Revoke takes a name away from its holders, safely. Their keys can no longer be renewed, and stay until
-// each holder has learnt that and let go, or its lease must have run out: at most a restart guard.
+// each holder has unlocked, or the time it was promised has run out: at most a restart guard.
 // Revoke does not wait for that. A free name is no error; a foreign key is left alone, with [ErrBusy].
 func (c *Client) Revoke(ctx context.Context, name string) error { return c.revoke(ctx, name, "") }
 

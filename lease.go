@@ -40,6 +40,7 @@ type Lease struct {
 	successor  *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
 	ended      error
 	unreported bool // it has ended other than by Unlock, and exit is to report that
+	unreleased bool // it has ended, and its release is still to be sent
 	longHold   *time.Timer
 	ctx        context.Context
 	cancels    []context.CancelCauseFunc
@@ -152,6 +153,7 @@ func (l *Lease) release() (err error) {
 	now := l.enter()
 	if l.ended != nil {
 		defer l.exit()
+		l.letGo(now)
 		if errors.Is(l.ended, ErrLost) {
 			return l.ended
 		}
@@ -214,13 +216,30 @@ func (l *Lease) lose(cause error) {
 	if l.ended == nil {
 		l.loseLocked(now, cause)
 	}
+	l.letGo(now)
+}
+
+// revoke ends a lease whose keys are still there. The holder was promised the time until Until and may
+// be using it, so the release waits for that, or for Unlock.
+func (l *Lease) revoke(now time.Time, cause error) {
+	l.client.leases.Set(&l.entry, l.until)
+	l.end(now, cause)
+	l.unreported, l.unreleased = true, true
+}
+
+// letGo sends the release of a lease that has ended without one.
+func (l *Lease) letGo(now time.Time) {
+	if l.unreleased {
+		l.unreleased = false
+		l.client.quorum.send(new(l.releaseOp(now)))
+		l.client.leases.Remove(&l.entry)
+	}
 }
 
 func (l *Lease) loseLocked(now time.Time, cause error) {
 	l.end(now, cause)
-	l.unreported = true
-	l.client.quorum.send(new(l.releaseOp(now)))
-	l.client.leases.Remove(&l.entry)
+	l.unreported, l.unreleased = true, true
+	l.letGo(now)
 }
 
 // end gives up the lease and its re-entries in this process, which must come before any release.

@@ -106,6 +106,26 @@ func TestRevokeNeverMakesTwoHolders(t *testing.T) {
 	})
 }
 
+func TestARevokedHolderKeepsTheTimeItWasPromisedUnlessItUnlocks(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.warm(longTTL), r.warm()
+		for _, unlocks := range []bool{false, true} {
+			lease := r.lock(a, "x")
+			free := lease.Until()
+			require.NoError(r, b.Revoke(r.Context(), "x"))
+			waiting := r.lockLater(r.Context(), b, "x")
+			<-lease.Context().Done()
+			if time.Sleep(time.Second); unlocks {
+				free = time.Now()
+				assert.ErrorIs(r, lease.Unlock(r.Context()), redlock.ErrLost)
+			}
+			next := r.granted(waiting)
+			assert.WithinRange(r, next.at, free, free.Add(prompt))
+			r.unlock(next.lease)
+		}
+	})
+}
+
 func TestRevokeDoesNotClaimWhatTheHolderCouldOutlive(t *testing.T) {
 	simulate(t, func(r *rig) {
 		a, operator := r.warm(), r.warm()

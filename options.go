@@ -1,6 +1,7 @@
 package redlock
 
 import (
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"os"
@@ -37,6 +38,7 @@ type config struct {
 	validity
 	prefix      string
 	nodeTimeout time.Duration
+	tls         *tls.Config
 	logger      *slog.Logger
 	observers   []Observer
 	now         func() time.Time
@@ -90,6 +92,12 @@ func WithDriftFactor(f float64) Option {
 // default is 500 ms. Calls that a majority can decide never wait for it.
 func WithNodeTimeout(d time.Duration) Option {
 	return clientOption(func(c *config) { c.nodeTimeout = d })
+}
+
+// WithTLSConfig gives [Open] the CAs and client certificates for its nodes, which must all be rediss://
+// URLs. Each server is checked against the host in its URL, unless tlsConfig has a ServerName.
+func WithTLSConfig(tlsConfig *tls.Config) Option {
+	return clientOption(func(c *config) { c.tls = tlsConfig })
 }
 
 // WithLogger sets where the client logs: lost leases, thresholds and changes of a node's state as

@@ -46,11 +46,14 @@ type Client struct {
 }
 
 // New returns a client of the given nodes, which must be independent masters. It does no I/O and does
-// not change the nodes; close them after the client.
+// not change the nodes. Add any hooks to them before, and close them after the client.
 func New(nodes []*redis.Client, opts ...Option) (*Client, error) {
 	config, err := newConfig(opts)
 	if err != nil {
 		return nil, err
+	}
+	if config.tls != nil {
+		return nil, invalid("", "WithTLSConfig is for Open; with New, set TLSConfig on each redis.Client")
 	}
 	addrs, err := addressesOf(nodes)
 	if err != nil {
@@ -69,6 +72,9 @@ func Open(urls []string, opts ...Option) (*Client, error) {
 	var nodes []*redis.Client
 	for i, url := range urls {
 		options, err := node.ParseAddress(url)
+		if err == nil && config.tls != nil {
+			err = node.Secure(options, config.tls)
+		}
 		if err != nil {
 			closeAll(nodes)
 			return nil, invalid("", "address %d of %d %v", i+1, len(urls), err)

@@ -83,6 +83,9 @@ func (l *Lease) dueRenewal() *renewal {
 	now := l.enter()
 	defer l.exit()
 	if l.ended != nil {
+		if l.client.leases.Ran(&l.entry) {
+			l.letGo(now)
+		}
 		return nil
 	}
 	if l.final() {
@@ -118,7 +121,7 @@ func (l *Lease) apply(r *renewal, keepUntil time.Time) error {
 	switch {
 	case l.ended != nil:
 	case r.tally.revoked:
-		l.loseLocked(now, r.failure(l.name, ErrLost, "it was revoked"))
+		l.revoke(now, r.failure(l.name, ErrLost, "it was revoked"))
 	case r.tally.won():
 		l.keepUntil = later(l.keepUntil, keepUntil)
 		l.confirm(r.start, r.ttl)
@@ -181,13 +184,13 @@ func (l *Lease) expiry() error {
 // mend brings one node that disagreed with the majority into line: it gets the lease's key if it has
 // room, and drops the call from its queue. A single node's word that the lease is revoked ends it.
 func (l *Lease) mend(index int, revoked bool) {
-	if revoked {
-		l.lose(newError(l.name, ErrLost, "it was revoked"))
-		return
-	}
 	now := l.enter()
 	defer l.exit()
-	if l.ended == nil {
+	switch {
+	case l.ended != nil:
+	case revoked:
+		l.revoke(now, newError(l.name, ErrLost, "it was revoked"))
+	default:
 		op := l.renewal(now, 0).op
 		op.Kind = node.Mend
 		l.client.quorum.nodes[index].Submit(&op, false)

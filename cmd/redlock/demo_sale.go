@@ -30,7 +30,7 @@ type sale struct {
 	started time.Time
 	name    string // of the lock
 	stock   stock
-	shops   []*connection
+	shops   []*redlock.Client
 
 	buyers, orders, turnedAway, refused atomic.Int64
 }
@@ -62,7 +62,7 @@ func (s *sale) heading(text string) { fmt.Fprintf(s.out, "\n== %s\n", text) }
 
 // buy is one buyer. It calls pay between reading the stock and writing it back, which
 // is where two holders would sell one unit twice.
-func (s *sale) buy(ctx context.Context, shop *connection, pay func(lease *redlock.Lease, left int) error, opts ...redlock.LockOption) (err error) {
+func (s *sale) buy(ctx context.Context, shop *redlock.Client, pay func(lease *redlock.Lease, left int) error, opts ...redlock.LockOption) (err error) {
 	s.buyers.Add(1)
 	wait, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -99,7 +99,7 @@ func (s *sale) buy(ctx context.Context, shop *connection, pay func(lease *redloc
 // crowd sends n buyers at once to all the shops.
 func (s *sale) crowd(ctx context.Context, n int) error { return s.crowdAt(ctx, s.shops, n) }
 
-func (s *sale) crowdAt(ctx context.Context, shops []*connection, n int) error {
+func (s *sale) crowdAt(ctx context.Context, shops []*redlock.Client, n int) error {
 	before := s.orders.Load()
 	group, ctx := errgroup.WithContext(ctx)
 	for i := range n {

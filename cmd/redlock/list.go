@@ -31,7 +31,7 @@ Any string key with an expiry is listed as a foreign lock; --prefix keeps other 
 		},
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return f.repeat(cmd, g, func(conn *connection, out io.Writer) error {
+			return f.repeat(cmd, g, func(conn *redlock.Client, out io.Writer) error {
 				return writeList(cmd.Context(), out, conn, strings.Join(args, ""), f.json)
 			})
 		},
@@ -40,7 +40,7 @@ Any string key with an expiry is listed as a foreign lock; --prefix keeps other 
 	return cmd
 }
 
-func writeList(ctx context.Context, out io.Writer, conn *connection, pattern string, asJSON bool) error {
+func writeList(ctx context.Context, out io.Writer, conn *redlock.Client, pattern string, asJSON bool) error {
 	started, first := time.Now(), true
 	for state, err := range conn.List(ctx, pattern) {
 		switch {

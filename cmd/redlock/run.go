@@ -91,8 +91,7 @@ func (f *runFlags) run(cmd *cobra.Command, g *globals, name string, command []st
 	if span < shortestSpan {
 		return usagef("--ttl, --max-hold and --restart-guard must be at least %v, to leave time for ending the command; got %v", shortestSpan, span)
 	}
-	gate := newReleaseGate()
-	conn, err := g.connect(gate)
+	conn, err := g.connect()
 	if err != nil {
 		return err
 	}
@@ -103,7 +102,8 @@ func (f *runFlags) run(cmd *cobra.Command, g *globals, name string, command []st
 		return cannotRun(fmt.Errorf("cannot run %q: %w", command[0], errors.Unwrap(err)))
 	}
 	notice := func(format string, args ...any) { noticef(cmd.ErrOrStderr(), format, args...) }
-	lease, err := f.acquire(cmd, lockRequest{conn: conn, name: name, options: options, guard: g.guard, notice: notice})
+	nodes, _ := g.nodes() // connect has checked them
+	lease, err := f.acquire(cmd, lockRequest{conn: conn, nodes: len(nodes), name: name, options: options, guard: g.guard, notice: notice})
 	if errors.Is(err, redlock.ErrBusy) && cmd.Context().Err() == nil {
 		if f.busyCode == 0 {
 			return nil
@@ -114,9 +114,8 @@ func (f *runFlags) run(cmd *cobra.Command, g *globals, name string, command []st
 		return err
 	}
 
-	granted, open := time.Now(), gate.closeWhenLost(lease)
+	granted := time.Now()
 	result, err := job.Job{Path: path, Args: command, Env: environment(lease), Span: span, Notice: notice}.Run(lease)
-	open()
 	lastUntil := lease.Until()
 	released := lease.Unlock(context.WithoutCancel(cmd.Context()))
 	switch {

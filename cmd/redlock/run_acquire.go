@@ -16,7 +16,8 @@ const (
 
 // lockRequest is the lock that run asks for.
 type lockRequest struct {
-	conn    *connection
+	conn    *redlock.Client
+	nodes   int
 	name    string
 	options []redlock.LockOption
 	guard   time.Duration
@@ -29,7 +30,7 @@ func (r lockRequest) try(ctx context.Context) (*redlock.Lease, error) {
 	giveUp := time.Now().Add(2*r.guard + time.Second)
 	for first := true; ; first = false {
 		lease, err := r.conn.TryLock(ctx, r.name, r.options...)
-		if !onlyGuarded(err, len(r.conn.nodes)) || time.Now().After(giveUp) {
+		if !onlyGuarded(err, r.nodes) || time.Now().After(giveUp) {
 			return lease, err
 		}
 		if first {
@@ -57,7 +58,7 @@ func (r lockRequest) wait(ctx context.Context, limit time.Duration) (*redlock.Le
 	}
 	lease, err := r.conn.Lock(ctx, r.name, r.options...)
 	sawHolder := errors.Is(err, redlock.ErrBusy) && countNodes(err, redlock.NodeReady) > 0
-	if errors.Is(err, context.DeadlineExceeded) && !sawHolder && !foundFaults(err, len(r.conn.nodes)) {
+	if errors.Is(err, context.DeadlineExceeded) && !sawHolder && !foundFaults(err, r.nodes) {
 		return nil, refused // the time ran out before the nodes could say anything new
 	}
 	return lease, err

@@ -195,22 +195,6 @@ func TestRevokingKillsTheGroup(t *testing.T) {
 	assert.Contains(t, got.stderr, "revoked")
 }
 
-func TestTheGateHoldsBackTheReleaseOfALostLease(t *testing.T) {
-	r := newRig(t)
-	gate := newReleaseGate()
-	conn, err := (&globals{nodeLists: r.nodes, nodeTimeout: testPatience}).connect(gate)
-	require.NoError(t, err)
-	defer conn.Close()
-	lease, err := conn.TryLock(t.Context(), "x")
-	require.NoError(t, err)
-	open := gate.closeWhenLost(lease)
-	r.ok("revoke", "x")
-	assert.ErrorIs(t, lease.Extend(t.Context(), time.Second), redlock.ErrLost)
-	assert.Equal(t, exitBusy, r.do("run", "-w0.2", "x", "--", "true").code)
-	open()
-	r.ok("run", "-w3", "x", "--", "true")
-}
-
 func TestTheGroupDoesNotOutliveAKilledWrapper(t *testing.T) {
 	r := newRig(t)
 	p, pids := r.hold(stubborn, "--ttl=1h", "x")

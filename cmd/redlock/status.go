@@ -20,7 +20,7 @@ func newStatusCommand(g *globals) *cobra.Command {
 		Args:              oneName,
 		ValidArgsFunction: g.completeHeldName,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return f.repeat(cmd, g, func(conn *connection, out io.Writer) error {
+			return f.repeat(cmd, g, func(conn *redlock.Client, out io.Writer) error {
 				state, err := conn.Inspect(cmd.Context(), args[0])
 				if err != nil && !errors.Is(err, redlock.ErrNoQuorum) {
 					return err

@@ -34,7 +34,7 @@ func addJSONFlag(cmd *cobra.Command, value *bool) {
 }
 
 // repeat makes a report once, or with --watch until it is interrupted, through outages too.
-func (f *reportFlags) repeat(cmd *cobra.Command, g *globals, report func(*connection, io.Writer) error) error {
+func (f *reportFlags) repeat(cmd *cobra.Command, g *globals, report func(*redlock.Client, io.Writer) error) error {
 	switch {
 	case cmd.Flags().Changed("interval") && !f.watch:
 		return usagef("--interval needs --watch")

@@ -1,7 +1,9 @@
 package node
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -44,6 +46,17 @@ func ParseAddress(address string) (*redis.Options, error) {
 		return nil, errors.New("has a bad path, database number or query option; " + escapeAdvice)
 	}
 	return options, nil
+}
+
+// Secure gives a parsed address the caller's TLS settings, and keeps its host as the name to check.
+func Secure(options *redis.Options, private *tls.Config) error {
+	if options.TLSConfig == nil {
+		return errors.New("would not use TLS, though TLS settings were given; write it as rediss://host:port")
+	}
+	host := options.TLSConfig.ServerName
+	options.TLSConfig = private.Clone()
+	options.TLSConfig.ServerName = cmp.Or(private.ServerName, host)
+	return nil
 }
 
 // checkHost refuses what go-redis would quietly turn into localhost:6379.

@@ -5,6 +5,7 @@ package node
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -37,6 +38,7 @@ type Node struct {
 	rdb    *redis.Client
 	ctx    context.Context // ends with Stop
 	cancel context.CancelFunc
+	limit  atomic.Pointer[timeLimit]
 	clock  clock
 	wakeups
 

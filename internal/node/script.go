@@ -19,12 +19,12 @@ const (
 //go:embed lua
 var luaFiles embed.FS
 
-// script returns the batch script and its digest.
-var script = sync.OnceValues(func() (source, digest string) {
+// script returns the batch script and its digest, ready to be arguments.
+var script = sync.OnceValues(func() (source, digest any) {
 	general := strings.Replace(lua("holders", "queue", "operations", "dispatch"), "--[[operator]]", lua("operator"), 1)
-	source = strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"), "--[[general]]", general, 1)
-	sum := sha1.Sum([]byte(source))
-	return source, hex.EncodeToString(sum[:])
+	text := strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"), "--[[general]]", general, 1)
+	sum := sha1.Sum([]byte(text))
+	return text, hex.EncodeToString(sum[:])
 })
 
 func lua(names ...string) string {

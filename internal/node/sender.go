@@ -247,10 +247,9 @@ func (n *Node) exchange(b *batch) (result, error) {
 }
 
 func (n *Node) request(b *batch) (result, error) {
-	ctx, cancel := context.WithTimeout(n.ctx, n.config.Timeout)
-	defer cancel()
 	b.sentAt = n.config.Now()
-	b.args[deadlineArg] = n.deadline(b)
+	ctx := n.bound(b.sentAt)
+	b.deadline = n.deadline(b)
 	cmd := redis.NewCmd(ctx, b.args...)
 	if err := n.rdb.Process(ctx, sendOnce{cmd}); err != nil {
 		return result{}, err
@@ -260,6 +259,26 @@ func (n *Node) request(b *batch) (result, error) {
 		n.clock.observe(b.sentAt, n.config.Now(), res.nodeTime)
 	}
 	return res, err
+}
+
+// timeLimit is a context that ends a little over a node timeout after it was made.
+type timeLimit struct {
+	ctx       context.Context
+	cancel    context.CancelFunc // never needed: the context ends by itself, or with the node's
+	goodUntil time.Time
+}
+
+// bound returns a context that limits the wait for a connection, which go-redis's own timeouts do not.
+// Requests that start close together share one, to spare each a timer.
+func (n *Node) bound(now time.Time) context.Context {
+	limit := n.limit.Load()
+	if limit == nil || !now.Before(limit.goodUntil) || limit.ctx.Err() != nil {
+		slack := n.config.Timeout / 16
+		limit = &timeLimit{goodUntil: now.Add(slack)}
+		limit.ctx, limit.cancel = context.WithTimeout(n.ctx, n.config.Timeout+slack)
+		n.limit.Store(limit)
+	}
+	return limit.ctx
 }
 
 // deadline is the node time after which b must not run. It turns a request that was given up on, and

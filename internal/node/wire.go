@@ -16,10 +16,7 @@ const (
 const (
 	commandArg = iota
 	scriptArg
-	_ // the number of KEYS
-	_ // the record
-	_ // the guard
-	deadlineArg
+	kindsArg = 7
 )
 
 // batch is the operations of one script call. Each sender reuses one.
@@ -30,6 +27,9 @@ type batch struct {
 	indexed  bool // its keys are in Node.flyingKeys
 	repeated bool // it may have run twice
 	sentAt   time.Time
+
+	// These are arguments too.
+	guard, deadline, waiterLife int64
 
 	args    []any
 	kinds   []byte
@@ -62,7 +62,7 @@ func plainAcquire(op *Op) bool {
 	return op.Kind == Acquire && len(op.Claim.Keys) == 1 && op.From == "" && (op.Ticket == 0 || op.Ticket == op.Token)
 }
 
-// encode fills args, but for the command and the deadline. Arguments are pointers into the
+// encode fills args, but for the command. Arguments are pointers into the
 // operations, which go-redis follows: values would each be copied to the heap, once for every node.
 func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 	releases, buckets, duty := 0, 0, any("-")
@@ -88,9 +88,9 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 			duty = "l" // what a guarded node lacks proves nothing
 		}
 	}
-	const kindsArg = deadlineArg + 2
-	b.args = append(b.args, nil, nil, 1, recordKey, config.Guard.Milliseconds(), nil, duty, nil,
-		releases, buckets, waiterLife.Milliseconds(), &config.ClientID, lowest, highest)
+	b.guard, b.waiterLife = config.Guard.Milliseconds(), waiterLife.Milliseconds()
+	b.args = append(b.args, nil, nil, 1, recordKey, &b.guard, &b.deadline, duty, nil,
+		releases, buckets, &b.waiterLife, &config.ClientID, lowest, highest)
 	key := len(b.args)
 	bucket := key + 2*releases
 	b.args = append(b.args, make([]any, 2*releases+buckets)...)

@@ -64,6 +64,13 @@ func (s *Schedule[T]) Remove(entry *Entry[T]) {
 	}
 }
 
+// Ran reports whether the time last set for the entry has come, and no new one has been set.
+func (s *Schedule[T]) Ran(entry *Entry[T]) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return entry.due == never
+}
+
 // Tasks returns every task that has been set and not removed.
 func (s *Schedule[T]) Tasks() []T {
 	s.mu.Lock()

@@ -9,7 +9,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlock/redlock"
-	"github.com/redlock/redlock/internal/node"
 )
 
 // A locker is one client of a lock library. It is safe for concurrent use.
@@ -133,7 +132,7 @@ func openRedlock(addrs []string, opts ...redlock.Option) (redlockLocker, error) 
 func newRedlock(addrs []string, opts ...redlock.Option) (redlockLocker, error) {
 	var nodes []*redis.Client
 	for _, addr := range addrs {
-		options, err := node.ParseAddress(addr)
+		options, err := parseAddress(addr)
 		if err != nil {
 			return redlockLocker{}, errors.Join(err, closeAll(nodes))
 		}

@@ -13,9 +13,12 @@ import (
 	"github.com/redlock/redlock/internal/node"
 )
 
+// parseAddress reads a node as redlock.Open does, so that every contestant takes the same list.
+func parseAddress(url string) (*redis.Options, error) { return node.ParseAddress(url) }
+
 // dialPooled returns a go-redis client whose pool never keeps a caller waiting. tune may be nil.
 func dialPooled(url string, callers int, tune func(*redis.Options)) (*redis.Client, error) {
-	options, err := node.ParseAddress(url)
+	options, err := parseAddress(url)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +49,7 @@ func flushDelay(callers int) time.Duration {
 }
 
 func rueidisOptions(url string) (rueidis.ClientOption, error) {
-	parsed, err := node.ParseAddress(url)
+	parsed, err := parseAddress(url)
 	if err != nil {
 		return rueidis.ClientOption{}, err
 	}

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -62,7 +63,13 @@ func openPiper(addrs []string, callers int) (locker, error) {
 
 func (p *piper) carry(first pipedCommand) {
 	batch := []pipedCommand{first}
-	for len(p.queue) > 0 {
+	for cap(p.queue) > len(batch) {
+		if len(p.queue) == 0 {
+			runtime.Gosched() // the callers of the last batch are on their way back
+		}
+		if len(p.queue) == 0 {
+			break
+		}
 		batch = append(batch, <-p.queue)
 	}
 	var senders sync.WaitGroup

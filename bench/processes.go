@@ -29,18 +29,6 @@ func runManyProcesses(ctx context.Context, t trial) (outcome, error) {
 	return run, nil
 }
 
-// probeAlone checks exclusion with clients of its own.
-func probeAlone(ctx context.Context, t trial) (overlaps int, err error) {
-	client, err := t.contestant.dial(t.addrs, 1)
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
-	s := newSession(t, client)
-	err = s.probeExclusion(ctx, probePatience)
-	return s.run.Overlaps, err
-}
-
 // roundCounts says how many acquisitions there were, and how many of them asked the nodes more than once.
 type roundCounts struct{ Granted, Repeated int64 }
 

@@ -34,7 +34,7 @@ func estimate(chosen []suite) (total time.Duration) {
 				time.Duration(h.Processes)*25*time.Millisecond +
 				time.Duration(min(h.Callers, maxCallers))*250*time.Microsecond +
 				time.Duration(h.Size)*workloads[h.Workload].perUnit +
-				time.Duration(h.Fault.Nodes)*100*time.Millisecond + 25*h.RoundTrip
+				time.Duration(h.Fault.Nodes)*100*time.Millisecond + 30*h.RoundTrip
 			total += run * time.Duration(s.runs*len(h.contestants))
 		}
 	}
@@ -99,8 +99,31 @@ func runTrial(ctx context.Context, name string, t trial) (run outcome, err error
 		return run, err
 	}
 	t.prefix = t.bed.prefix + rand.Text()[:4] + ":"
-	run, err = workloads[t.Workload].run(ctx, t)
+	run, err = runOrAbandon(ctx, t)
 	return run, errors.Join(err, ctx.Err(), t.bed.restore(context.WithoutCancel(ctx)))
+}
+
+// runOrAbandon leaves behind a workload that outlasts ctx, so that a client that hangs costs only its own cell.
+func runOrAbandon(ctx context.Context, t trial) (outcome, error) {
+	var (
+		run      outcome
+		err      error
+		finished = make(chan struct{})
+	)
+	go func() {
+		defer close(finished)
+		run, err = workloads[t.Workload].run(ctx, t)
+	}()
+	select {
+	case <-finished:
+	case <-ctx.Done():
+	}
+	select {
+	case <-finished:
+		return run, err
+	case <-time.After(5 * stopGrace):
+		return outcome{}, errors.New("the run hangs, and its goroutines may slow later ones")
+	}
 }
 
 // pause sleeps for d, or until ctx ends.

@@ -65,12 +65,14 @@ func (c closedOnce) Close() error { return c.close() }
 
 // prepare does everything that comes before the clock starts.
 func (s *session) prepare(ctx context.Context) error {
-	warmUp(ctx, s.client, min(s.Callers, maxCallers), s.prefix)
 	if s.contestant.role != floor {
-		if err := s.probeExclusion(ctx, probePatience+3*s.RoundTrip); err != nil {
+		overlaps, err := probeAlone(ctx, s.trial)
+		if err != nil {
 			return err
 		}
+		s.run.Overlaps += overlaps
 	}
+	warmUp(ctx, s.client, min(s.Callers, maxCallers), s.prefix)
 	if s.RoundTrip > 0 {
 		pings, err := measureRoundTrips(ctx, s.addrs[0])
 		if err != nil {
@@ -153,6 +155,22 @@ func (s *session) share(ctx context.Context, section func(), pick func(caller in
 		})
 	}, s.untilTheEnd)
 	s.run.Overlaps += int(overlaps.Load())
+}
+
+// probeAlone checks exclusion with clients of its own. One that has waited keeps a
+// subscription, which an uncontended run would otherwise pay for.
+func probeAlone(ctx context.Context, t trial) (overlaps int, err error) {
+	client, err := t.contestant.dial(t.addrs, 1)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	s := newSession(t, client)
+	if err := lockOnce(ctx, s.client, t.prefix+"warm-probe"); err != nil { // a handshake must not pass for a refusal
+		return 0, err
+	}
+	err = s.probeExclusion(ctx, probePatience+3*t.RoundTrip)
+	return s.run.Overlaps, err
 }
 
 // probeExclusion checks that a name that a second client holds is refused for

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/redlock/redlock/chaos"
-	"github.com/redlock/redlock/internal/node"
 )
 
 const (
@@ -53,7 +52,7 @@ func startTestbed(ctx context.Context, urls []string, progress io.Writer) (_ *te
 		b.urls, b.base = b.cluster.Addrs()[:mostNodes], baseNodes
 	}
 	for _, url := range b.urls {
-		options, err := node.ParseAddress(url)
+		options, err := parseAddress(url)
 		if err != nil {
 			return nil, errors.Join(err, b.close())
 		}

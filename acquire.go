@@ -108,7 +108,11 @@ type refusal struct {
 // attempt asks all nodes for the lock once. It queues where it is refused if queue is set.
 func (r *request) attempt(decided rule, patience time.Duration, queue bool) (*Lease, refusal) {
 	c := r.client
-	if c.clock.at(r.arrived) == 0 {
+	if !r.takeTurn() {
+		return nil, refusal{reason: newError(r.name, ErrNoQuorum, "%d other calls of this client were waiting for the nodes", maxAttempts)}
+	}
+	defer func() { <-c.attempts }()
+	if !c.clock.known() {
 		// Tokens and tickets are in node time, which a new client has yet to learn.
 		if hello := c.survey(r.ctx, untilHeard); !hello.tally.heard() {
 			return nil, refusal{reason: hello.noQuorum(r.name)}
@@ -121,6 +125,26 @@ func (r *request) attempt(decided rule, patience time.Duration, queue bool) (*Le
 		return r.bid(decided, patience, queue)
 	}
 	return lease, refused
+}
+
+// maxAttempts bounds the attempts in progress. More wait their turn here, where they cost nothing and
+// delay no renewal, and not in the nodes' queues.
+const maxAttempts = 8192
+
+// takeTurn returns false if the call is interrupted first.
+func (r *request) takeTurn() bool {
+	select {
+	case r.client.attempts <- struct{}{}:
+		return true
+	default:
+	}
+	select {
+	case r.client.attempts <- struct{}{}:
+		return true
+	case <-r.ctx.Done():
+	case <-r.client.open.Done():
+	}
+	return false
 }
 
 func (r *request) holder() node.Holder {

@@ -64,6 +64,10 @@ type nodeClock struct {
 	last  atomic.Int64 // the last token proposed
 }
 
+func (c *nodeClock) known() bool {
+	return slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return n.RoundTrip() > 0 })
+}
+
 // at is the median of the clocks of the nodes that have answered, and 0 until one has.
 func (c *nodeClock) at(local time.Time) int64 {
 	times := make([]int64, 0, 8)

@@ -26,19 +26,20 @@ import (
 // Client takes locks on one set of nodes. Share one in a process: its calls share round trips.
 type Client struct {
 	config
-	id      string
-	started time.Time
-	quorum  quorum
-	clock   nodeClock
-	lines   line.Lines
-	leases  *schedule.Schedule[*Lease]
-	calls   atomic.Uint64
-	owned   []*redis.Client
-	open    context.Context // ends when Close begins
-	stop    context.CancelFunc
-	closing sync.RWMutex // orders the start of a call against Close
-	running sync.WaitGroup
-	closed  sync.Once
+	id       string
+	started  time.Time
+	quorum   quorum
+	clock    nodeClock
+	lines    line.Lines
+	leases   *schedule.Schedule[*Lease]
+	calls    atomic.Uint64
+	attempts chan struct{} // holds a value for each attempt in progress
+	owned    []*redis.Client
+	open     context.Context // ends when Close begins
+	stop     context.CancelFunc
+	closing  sync.RWMutex // orders the start of a call against Close
+	running  sync.WaitGroup
+	closed   sync.Once
 
 	reporting sync.Mutex
 	reported  []NodeState // guarded by reporting
@@ -122,6 +123,7 @@ func addressesOf(nodes []*redis.Client) ([]string, error) {
 
 func newClient(config config, nodes []*redis.Client, addrs []string) *Client {
 	c := &Client{config: config, id: node.NewClientID(), started: config.now(), leases: schedule.New[*Lease](config.now)}
+	c.attempts = make(chan struct{}, maxAttempts)
 	c.open, c.stop = context.WithCancel(context.Background())
 	shared := &node.Config{
 		ClientID: c.id,

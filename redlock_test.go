@@ -207,7 +207,7 @@ func TestStoredFormatOne(t *testing.T) {
 	})
 }
 
-func TestPastTheQueueLimitCallersGetAnErrorAndLeasesStillRenew(t *testing.T) {
+func TestPastTheQueueLimitCallersWaitAndLeasesStillRenew(t *testing.T) {
 	simulate(t, func(r *rig) {
 		c := r.warm(redlock.WithNodeTimeout(5 * time.Second))
 		held := r.lock(c, "held")
@@ -215,11 +215,13 @@ func TestPastTheQueueLimitCallersGetAnErrorAndLeasesStillRenew(t *testing.T) {
 		c.HoldRequests()
 		ctx, cancel := context.WithCancel(r.Context())
 		var wg sync.WaitGroup
-		for i := range 17500 {
+		for i := range 8192 {
 			wg.Go(func() { _, _ = c.TryLock(ctx, fmt.Sprint(i)) })
 		}
 		synctest.Wait()
-		assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, c, "one more"), "operations are queued for it")
+		_, err := c.TryLock(r.within(time.Second), "impatient")
+		assert.ErrorContains(r, err, "8192 other calls of this client were waiting")
+		patient := r.lockLater(r.Context(), c, "patient")
 		wg.Go(func() { assert.NoError(r, held.Extend(r.Context(), time.Minute)) })
 		synctest.Wait()
 		cancel()
@@ -227,6 +229,7 @@ func TestPastTheQueueLimitCallersGetAnErrorAndLeasesStillRenew(t *testing.T) {
 		c.Deliver()
 		wg.Wait()
 		r.unlock(held)
+		r.unlock(r.granted(patient).lease)
 		r.awaitClean()
 	})
 }

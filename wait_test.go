@@ -2,6 +2,7 @@ package redlock_test
 
 import (
 	"context"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -50,6 +51,24 @@ func TestAReleaseWakesOnlyTheNextWaiterAndAtOnce(t *testing.T) {
 		r.unlock(holder)
 		assert.Less(r, r.granted(next).at.Sub(released), prompt)
 		assert.Equal(r, requests, c.Requests(0))
+	})
+}
+
+func TestWaitersAreWokenHoweverManyNamesHaveThem(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		waits := map[*redlock.Lease]<-chan outcome{}
+		for i := range 40 {
+			name := strconv.Itoa(i)
+			lease := r.lock(a, name)
+			waits[lease] = r.lockLater(r.Context(), b, name)
+		}
+		time.Sleep(time.Second)
+		for lease, wait := range waits {
+			released := time.Now()
+			r.unlock(lease)
+			assert.Less(r, r.granted(wait).at.Sub(released), prompt)
+		}
 	})
 }
 

@@ -58,7 +58,7 @@ var (
 	selling  = cell{Workload: sale, Callers: 256}
 	renewing = cell{Workload: renewal, Callers: 1}
 	churning = cell{Workload: churn, Callers: 256, Size: 1_000_000}
-	flooding = cell{Workload: overload, Callers: 4 * 16_384, Size: 1000} // four times a node's queue
+	flooding = cell{Workload: overload, Callers: 8 * 8192, Size: 1000} // eight times the limit of attempts
 	listing  = cell{Workload: list, Callers: 1, Size: 100_000}
 	shell    = cell{Workload: command, Callers: 1}
 	kinds    = []lockKind{tried, shared, permit, reentrant, maxHold, minHold, twoNames}
@@ -173,12 +173,14 @@ var suites = []suite{
 			forKinds(func(k lockKind) heat { return heat{base.of(k), alone} }),
 			[]heat{
 				{base.of(tenNames), alone}, {base.of(tenInTurn), alone}, {entering, alone},
+				{apart(1).of(tenNames), alone}, {apart(1).of(tenInTurn), alone},
 				{joining.of(shared).sized(10), alone}, {joining.of(shared).sized(1000), alone},
 				{joining.of(permit).sized(10), alone}, {joining.of(permit).sized(1000), alone},
 				{selling.sized(1), alone}, {selling.sized(10), alone},
 			}),
 		targets: append(forKinds(func(k lockKind) target { return keeps(base.of(k), perSecond, 0.6, base) }),
 			keeps(base.of(tenNames), perSecond, 3, base.of(tenInTurn)),
+			keeps(apart(1).of(tenNames), perSecond, 3, apart(1).of(tenInTurn)),
 			stays(entering, requestsPerLock, 0.001), // Close and renewal send a few
 			keeps(joining.of(shared).sized(1000), perSecond, 1/flat, joining.of(shared).sized(10)),
 			keeps(joining.of(permit).sized(1000), perSecond, 1/flat, joining.of(permit).sized(10)),
@@ -220,7 +222,7 @@ var suites = []suite{
 		},
 	},
 	{
-		name: "overload", about: "Four times as many callers as a node's queue takes, for longer than the TTL of the leases held meanwhile.",
+		name: "overload", about: "Eight times as many callers as a client lets try at once, for longer than the TTL of the leases held meanwhile.",
 		runs: 1, duration: 12 * time.Second,
 		heats:   []heat{{flooding, alone}},
 		targets: []target{stays(flooding, lostLeases, 0), stays(flooding, heapGrowth, flat)},

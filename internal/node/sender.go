@@ -10,7 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// A node near by is kept busy by one batch at a time, and a second would only halve the batches. For
+// A node near by gets one batch at a time while they are small, as a second would only halve them. For
 // a distant one, each windowStep of round trip allows one more, so that a call need not wait for
 // the previous batch to come back.
 const (
@@ -19,6 +19,7 @@ const (
 )
 
 const (
+	ampleBatch  = 64 // operations; beside them the request itself costs little
 	maxYields   = 8
 	crowdMemory = 4 // batches
 )
@@ -27,8 +28,12 @@ func (n *Node) window() int {
 	if n.down != nil {
 		return 1
 	}
+	window := int(n.RoundTrip() / windowStep)
+	if len(n.queue) >= ampleBatch {
+		window = max(window, 2) // the node works on one while the client deals with the other
+	}
 	// go-redis must never have to wait for a connection, and its owner needs some too.
-	return max(1, min(int(n.RoundTrip()/windowStep), maxWindow, n.rdb.Options().PoolSize-2))
+	return max(1, min(window, maxWindow, n.rdb.Options().PoolSize-2))
 }
 
 // summon gets a sender for the queue, unless one is coming or will come when its batch is back.
@@ -85,7 +90,7 @@ func (n *Node) gather() {
 	n.summoned = true
 	for range maxYields {
 		queued := len(n.queue)
-		if queued == 0 || queued >= maxBatchOps {
+		if queued == 0 || queued >= 2*ampleBatch {
 			break
 		}
 		n.mu.Unlock()

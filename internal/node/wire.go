@@ -84,8 +84,8 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 			}
 		case op.Kind == Survey || op.Kind == Adopt:
 			duty = "v"
-		case op.To != nil && duty == "-":
-			duty = "l" // what a guarded node lacks proves nothing
+		case op.To != nil && op.Kind != Release && duty == "-":
+			duty = "l"
 		}
 	}
 	b.guard, b.waiterLife = config.Guard.Milliseconds(), waiterLife.Milliseconds()

@@ -24,7 +24,7 @@ var mutants = []struct {
 	{"drift ignored", "clock.go", "span - v.drift(span)", "span", "exclusion"},
 	{"token not written back", "acquire.go", "stamped >= asked.tally.majority", "stamped >= 0", "token order"},
 	{"quorum one short", "quorum.go", "return nodes/2 + 1", "return nodes / 2", "exclusion"},
-	{"release ignores the owner", "internal/node/lua/releases.lua", "values[i + 1] == ARGV[10 + releases + i]", "values[i + 1]", "exclusion"},
+	{"release ignores the owner", "internal/node/lua/releases.lua", "values[i] == ARGV[10 + releases + i]", "values[i]", "exclusion"},
 	{"holder is anyone", "internal/node/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
 	{"permits counted on each node", "internal/node/lua/operations.lua", "me.slot = free_slot(lock, me.class, me.slot)", "me.slot = 0", "exclusion"},
 	{"reader beside a writer", "internal/node/lua/holders.lua", "lock.count > 0 and lock.class ~= class", "false", "exclusion"},

@@ -2,7 +2,7 @@
 -- one call. Redis builds a script's functions anew on every run, so those of the general operations
 -- are built only when one is needed.
 
-local TOKEN = ' (%d+)' -- in a value, from the end of its owner on
+local STATE, TOKEN = 38, ' (%d+)' -- where a value has its state, and the token that follows
 local ready, kinds, byte = reply[2] == 'ready', ARGV[4], string.byte
 local at, bucket, ttl = bucket_base + buckets, 0, nil
 local backed = false -- whether this batch backed a lease
@@ -22,13 +22,13 @@ for i = missed and 1 - #missed or 1, #kinds do
     local key, value = ARGV[at + 1], ARGV[at + 2]
     at, bucket = at + 2, bucket + 1
     if ready then
-      local set = not (waiting and call('EXISTS', QUEUE .. key) == 1) and try('SET', key, value, 'NX', 'PX', ttl)
+      local set = not (waiting and has_queue(queued, key)) and try('SET', key, value, 'NX', 'PX', ttl)
       if not (set and set.ok) then
-        local token = match(value, TOKEN, 38)
+        local token = match(value, TOKEN, STATE)
         op = {kind = 'A', keys = {key}, value = value, ttl = ttl, token = token,
           ticket = kind == 98 and token or '0', from = '', bucket = bucket - 1}
       elseif stamp then
-        local mark = stamp(bucket, match(value, TOKEN, 38), ceiling)
+        local mark = stamp(bucket, match(value, TOKEN, STATE), ceiling)
         if mark then
           local n = #reply
           reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4] = index, 'unstamped', mark, ''
@@ -40,12 +40,28 @@ for i = missed and 1 - #missed or 1, #kinds do
     end
   else
     -- A general operation: the number of keys, the keys, value, ttl, token, ticket, from.
-    local last = at + 1 + ARGV[at + 1]
-    op = {kind = sub(kinds, i, i), keys = {unpack(ARGV, at + 2, last)}, value = ARGV[last + 1], ttl = ARGV[last + 2],
-      token = ARGV[last + 3], ticket = ARGV[last + 4], from = ARGV[last + 5], bucket = bucket}
+    local letter, first, last = sub(kinds, i, i), at + 2, at + 1 + ARGV[at + 1]
+    local value, life, from, first_bucket = ARGV[last + 1], ARGV[last + 2], ARGV[last + 5], bucket
     at = last + 5
-    if op.kind == 'A' or op.kind == 'N' or op.kind == 'M' then
-      bucket = bucket + #op.keys
+    if letter == 'A' or letter == 'N' or letter == 'M' then
+      bucket = bucket + last - first + 1
+    end
+    -- Several free keys are taken here too. If a SET fails, the general operation finds out why.
+    local taken = letter == 'A' and ready and from == '' and not stamp and try('EXISTS', unpack(ARGV, first, last)) == 0
+    for k = first, waiting and last or 0 do
+      taken = taken and not has_queue(queued, ARGV[k])
+    end
+    for k = first, taken and last or 0 do
+      taken = taken and try('SET', ARGV[k], value, 'PX', life).ok
+      writes[written + 1], writes[written + 2], written = ARGV[bucket_base + first_bucket + k - first + 1], highest, written + 2
+    end
+    -- So is a lone holder's release into its minimum hold, which changes only its state.
+    local rested = letter == 'R' and life ~= '0' and first == last and not (waiting and has_queue(queued, ARGV[first]))
+      and try('GET', ARGV[first]) == value
+      and try('SET', ARGV[first], sub(value, 1, STATE - 1) .. '~' .. sub(value, STATE + 1), 'PX', life).ok
+    if not (taken or rested) then
+      op = {kind = letter, keys = {unpack(ARGV, first, last)}, value = value, ttl = life,
+        token = ARGV[last + 3], ticket = ARGV[last + 4], from = from, bucket = first_bucket}
     end
   end
 
@@ -64,7 +80,7 @@ if written > 0 and highest then
 elseif written > 0 or backed then
   call('HSET', KEYS[1], 'used', time[1], unpack(writes))
 end
-if run then
+if run and waiting then
   wake_unsettled()
 end
 return reply

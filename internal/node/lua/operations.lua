@@ -150,11 +150,11 @@ local function release(op)
     local old = holder_of(lock, me.owner)
     if not old then
       status = 'gone'
-    elseif rest > 0 and old.state ~= '!' then
+    elseif rest > 0 and old.state == '+' then
       old.state = '~'
-      store(lock, old, math.min(rest, time_left(lock, old) + 1), old)
+      store(lock, old, rest, old)
       unsettled[key], resting[key] = true, true
-    else
+    elseif rest == 0 or old.state == '!' then
       remove(lock, old)
       unsettled[key] = true
       status = old.state == '!' and 'gone' or status
@@ -170,6 +170,10 @@ function operations.R(op)
     if leave(key, waiter_of(me)) then
       unsettled[key] = true
     end
+  end
+  if status and reply[2] == 'unknown' then
+    -- A missing key proves nothing on a guarded node, so the client needs to know.
+    reply[2], reply[3], reply[4] = examine(call, try, find, sub, int, now, time[1], ARGV[1], false)
   end
   return status
 end

@@ -1,6 +1,5 @@
 -- The waiters for a key: one sorted set orders them by ticket, another says when each lapses.
--- A waiter is named by its client's id, its own number and its class. WAITING exists while any
--- queue may, so that a node without waiters pays nothing for them.
+-- A waiter is named by its client's id, its own number and its class.
 
 local LAPSES, CHANNEL = '__redlock:lapses:', '__redlock:wake:'
 local CLIENT_LENGTH, WAITER_LENGTH = 16, 24
@@ -29,8 +28,13 @@ local function join(key, waiter, ticket)
   call('ZADD', LAPSES .. key, int(now_ms + life), waiter)
   call('PEXPIRE', QUEUE .. key, ttl)
   call('PEXPIRE', LAPSES .. key, ttl)
-  call('SET', WAITING, '1', 'PX', ttl)
-  waiting = true
+  if call('ZADD', WAITING, int(now_ms + 2 * life), key) == 1 then
+    for _, gone in ipairs(call('ZRANGEBYSCORE', WAITING, '-inf', int(now_ms))) do
+      call('ZREM', WAITING, gone)
+    end
+  end
+  call('PEXPIRE', WAITING, ttl)
+  waiting, queued = true, nil
 end
 
 local function leave(key, waiter)

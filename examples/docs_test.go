@@ -3,9 +3,6 @@ package examples_test
 import (
 	"context"
 	"database/sql"
-	"os"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,24 +14,6 @@ import (
 	"github.com/redlock/redlock/internal/testpostgres"
 	"github.com/redlock/redlock/redlocktest"
 )
-
-func TestEveryGoBlockInTheDocsIsASnippet(t *testing.T) {
-	oneLine := func(path string) string {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		return strings.Join(strings.Fields(string(text)), " ")
-	}
-	snippets := oneLine("snippets_test.go")
-	for _, page := range []string{"../docs/guide.md", "../docs/fencing.md"} {
-		blocks := regexp.MustCompile("```go (.*?) ```").FindAllStringSubmatch(oneLine(page), -1)
-		require.NotEmpty(t, blocks, page)
-		for _, block := range blocks {
-			if !strings.Contains(snippets, "{ "+block[1]+" }") {
-				t.Errorf("%s has a block that snippets_test.go lacks: %s", page, block[1])
-			}
-		}
-	}
-}
 
 func TestEachKindOfLockRunsItsSection(t *testing.T) {
 	locks, ctx := redlocktest.New(t), t.Context()

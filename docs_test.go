@@ -35,7 +35,9 @@ func TestEveryGoBlockInTheDocsIsCompiledCode(t *testing.T) {
 	}
 	for page, text := range filesEnding(t, ".md") {
 		for _, block := range regexp.MustCompile("```go (.*?) ```").FindAllStringSubmatch(text, -1) {
-			if !strings.Contains(code.String(), block[1]) {
+			// A whole program is kept as an Example.
+			example := strings.NewReplacer("package main ", "", "func main()", "func Example()").Replace(block[1])
+			if !strings.Contains(code.String(), example) {
 				t.Errorf("%s has a block that no Go file has: %s", page, block[1])
 			}
 		}

@@ -43,7 +43,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	probe := node.NewClaim([]node.Key{node.NewKey(c.prefix + "redlock health probe")})
 	examined := c.quorum.start(&round{rule: untilAll, insist: true, op: node.Op{Kind: node.Examine, Claim: probe}}).wait(ctx)
 	// The first exchange may have included a handshake, which says little about latency or clocks.
-	c.quorum.start(&round{rule: untilAll, patience: c.operatorPatience(), op: node.Op{Kind: node.Look}}).wait(ctx)
+	c.look(ctx)
 
 	allFresh := !slices.ContainsFunc(examined.replies, func(reply node.Reply) bool { return !isFresh(reply) })
 	health := Health{Nodes: make([]NodeHealth, len(c.quorum.nodes)), Spare: -c.quorum.majority()}

@@ -64,6 +64,11 @@ func (c *Client) operatorPatience() time.Duration {
 	return 50*time.Millisecond + 4*c.quorum.roundTrip()
 }
 
+// look finds out which nodes answer.
+func (c *Client) look(ctx context.Context) *round {
+	return c.quorum.start(&round{rule: untilAll, patience: c.operatorPatience(), op: node.Op{Kind: node.Look}}).wait(ctx)
+}
+
 // ask sends an operation on one name to every node.
 func (c *Client) ask(kind node.Kind, name, from string, patience time.Duration) (*round, error) {
 	key, err := c.key(name)

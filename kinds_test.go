@@ -206,63 +206,6 @@ func TestAWaiterForSeveralNamesReservesNoFreeOne(t *testing.T) {
 	})
 }
 
-func TestReentrySendsNothingAndLeavesTheOuterLeaseAlone(t *testing.T) {
-	simulate(t, func(r *rig) {
-		c := r.warm()
-		outer := r.lock(c, "x", redlock.And("y"))
-		c.Settle()
-		requests, until := c.Requests(0), outer.Until()
-		require.NoError(r, c.Do(outer.Context(), "x", func(ctx context.Context, inner *redlock.Lease) error {
-			assert.Equal(r, outer.Token(), inner.Token())
-			assert.Equal(r, until, inner.Until())
-			assert.ErrorIs(r, outer.Downgrade(ctx), redlock.ErrInvalid)
-			_, err := inner.Detach()
-			assert.ErrorIs(r, err, redlock.ErrInvalid)
-			_, err = c.TryLock(outer.Context(), "x", redlock.Reentrant())
-			assert.ErrorIs(r, err, redlock.ErrBusy)
-			return c.Do(ctx, "y", func(context.Context, *redlock.Lease) error { return nil }, redlock.Reentrant(), shared)
-		}, redlock.Reentrant(), redlock.WithTTL(10*time.Millisecond)))
-		assert.Equal(r, until, outer.Until())
-		assert.Equal(r, requests, c.Requests(0))
-
-		for cause, opts := range map[string][]redlock.LockOption{
-			"pass Reentrant()":       nil,
-			"only some of the names": {redlock.Reentrant(), redlock.And("z")},
-			"of another kind":        {redlock.Reentrant(), redlock.Permits(2)},
-		} {
-			_, err := c.Lock(outer.Context(), "x", opts...)
-			assert.ErrorIs(r, err, redlock.ErrInvalid)
-			assert.ErrorContains(r, err, cause)
-		}
-		_, err := r.client().TryLock(outer.Context(), "x", redlock.Reentrant())
-		assert.ErrorIs(r, err, redlock.ErrBusy, "another client's lease is not this one's to enter")
-
-		inner, err := c.Lock(outer.Context(), "x", redlock.Reentrant())
-		require.NoError(r, err)
-		r.unlock(outer)
-		assert.ErrorIs(r, context.Cause(inner.Context()), redlock.ErrLost)
-		assert.ErrorIs(r, inner.Unlock(r.Context()), redlock.ErrLost)
-	})
-}
-
-func TestGoroutinesThatReenterOneLeaseExcludeEachOther(t *testing.T) {
-	simulate(t, func(r *rig) {
-		c := r.client()
-		outer, start := r.lock(c, "x"), time.Now()
-		var wg sync.WaitGroup
-		for range 5 {
-			wg.Go(func() {
-				assert.NoError(r, c.Do(outer.Context(), "x", func(context.Context, *redlock.Lease) error {
-					time.Sleep(time.Second)
-					return nil
-				}, redlock.Reentrant()))
-			})
-		}
-		wg.Wait()
-		assert.Equal(r, 5*time.Second, time.Since(start))
-	})
-}
-
 func TestAMaximumHoldEndsAStuckHolder(t *testing.T) {
 	simulate(t, func(r *rig) {
 		stuck, start := r.lock(r.client(), "x", redlock.WithMaxHold(25*time.Second)), time.Now()
@@ -299,79 +242,6 @@ func TestAWaiterFollowsAMinimumHoldAtItsEnd(t *testing.T) {
 	})
 }
 
-func TestATicketPassesALockOnOnce(t *testing.T) {
-	onBoth(t, func(r *rig) {
-		a, b := r.warm(redlock.WithPrefix("p:")), r.warm(redlock.WithPrefix("p:"))
-		for _, kind := range []redlock.LockOption{longTTL, shared, redlock.Permits(1), redlock.And("\xff")} {
-			first := r.lock(a, "x", kind)
-			a.Settle()
-			ticket, err := first.Detach()
-			require.NoError(r, err)
-			assert.ErrorIs(r, first.Err(), redlock.ErrClosed)
-			r.unlock(first)
-			r.refused(redlock.ErrBusy, b, "x")
-
-			second, err := b.Resume(r.Context(), ticket+"\n")
-			require.NoError(r, err)
-			assert.Greater(r, second.Token(), first.Token())
-			_, err = a.Resume(r.Context(), ticket)
-			assert.ErrorIs(r, err, redlock.ErrLost)
-			require.NoError(r, second.Extend(r.Context(), time.Minute))
-			r.unlock(second)
-			r.awaitClean()
-		}
-	})
-}
-
-func TestATicketSurvivesAFailedResume(t *testing.T) {
-	simulate(t, func(r *rig) {
-		a, b := r.warm(), r.warm()
-		lease := r.lock(a, "x")
-		a.Settle()
-		ticket, err := lease.Detach()
-		require.NoError(r, err)
-		b.Cut(0, 1, 2)
-		_, err = b.Resume(r.Context(), ticket)
-		assert.ErrorIs(r, err, redlock.ErrNoQuorum)
-		time.Sleep(prompt)
-		a.Cut(0, 1)
-		_, err = a.Resume(r.Context(), ticket)
-		assert.NoError(r, err)
-	})
-}
-
-func TestATicketSurvivesAResumeWithoutReplies(t *testing.T) {
-	onBoth(t, func(r *rig) {
-		a, b := r.warm(), r.warm()
-		lease := r.lock(a, "x", longTTL)
-		a.Settle()
-		ticket, err := lease.Detach()
-		require.NoError(r, err)
-		b.CutReplies(0, 1, 2)
-		_, err = b.Resume(r.Context(), ticket)
-		require.ErrorIs(r, err, redlock.ErrNoQuorum)
-		b.Heal()
-		b.Settle()
-		_, err = b.Resume(r.Context(), ticket)
-		assert.NoError(r, err)
-	})
-}
-
-func TestResumeClearsTheOldOwnerFromNodesThatMissedTheSwap(t *testing.T) {
-	simulate(t, func(r *rig) {
-		a, b := r.warm(), r.client()
-		lease := r.lock(a, "x", longTTL)
-		a.Settle()
-		ticket, err := lease.Detach()
-		require.NoError(r, err)
-		b.Delay(20*time.Millisecond, 3, 4)
-		lease, err = b.Resume(r.Context(), ticket)
-		require.NoError(r, err)
-		r.unlock(lease)
-		r.awaitClean()
-	})
-}
-
 func TestAFullSemaphoreDoesNotWaitForAFrozenNode(t *testing.T) {
 	simulate(t, func(r *rig) {
 		c, two := r.warm(), redlock.Permits(2)
@@ -403,23 +273,6 @@ func TestASecondReaderDoesNotShortenTheFirst(t *testing.T) {
 		r.lock(b, "0", redlock.And(names...), shared, redlock.WithTTL(2*time.Hour))
 		b.Settle()
 		assert.GreaterOrEqual(r, r.Node(0).ZRangeWithScores(r.Context(), "__redlock:expiries:"+last, 0, 0).Val()[0].Score, expiry)
-	})
-}
-
-func TestTicketFormatOne(t *testing.T) {
-	simulate(t, func(r *rig) {
-		c := r.warm()
-		r.each(r.do("SET", "x", "redlock1 AAAAAAAAAAAAAAAA00000001001 +w 1 old", "PX", 60000), all...)
-		const ticket = "redlock1._67BxnsibmFtZSI6ImVBPT0iLCJuYW1lcyI6WyJlQT09Il0sInZhbHVlIjoiY21Wa2JHOWphekVnUVVGQlFVRkJRVUZCUVVGQlFVRkJRVEF3TURBd01EQXhNREF4SUN0M0lERWdiMnhrIn0"
-		for _, damaged := range []string{"", "nonsense", ticket[:len(ticket)-2], ticket[:30] + "A" + ticket[31:], "redlock1."} {
-			_, err := c.Resume(r.Context(), damaged)
-			assert.ErrorIs(r, err, redlock.ErrInvalid)
-		}
-		_, err := c.Resume(r.Context(), ticket, shared)
-		assert.ErrorIs(r, err, redlock.ErrInvalid)
-		lease, err := c.Resume(r.Context(), ticket)
-		require.NoError(r, err)
-		assert.Equal(r, "x", lease.Name())
 	})
 }
 

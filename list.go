@@ -21,7 +21,9 @@ func (c *Client) List(ctx context.Context, pattern string) iter.Seq2[State, erro
 			yield(State{}, clientClosed(""))
 			return
 		}
-		reached := c.quorum.start(&round{rule: untilAll, patience: c.operatorPatience(), op: node.Op{Kind: node.Look}}).wait(ctx)
+		looked := c.look(ctx)
+		// A copy, because failed scans are counted into it while late replies may still read the round.
+		reached := &round{quorum: &c.quorum, replies: slices.Clone(looked.replies), tally: looked.tally}
 		l := listing{client: c, ctx: ctx, pattern: globEscaper.Replace(c.prefix) + cmp.Or(pattern, "*"), yield: yield}
 		for i, n := range c.quorum.nodes {
 			if !reached.tally.heard() {

@@ -89,20 +89,3 @@ func (f refusal) full() bool {
 	}
 	return f.round.tally.yes == 0
 }
-
-// pause sleeps for d, or until the call is interrupted.
-func (r *request) pause(d time.Duration) {
-	r.await(time.After(d), nil)
-}
-
-// await blocks until one of the channels is ready or the call is interrupted. It reports whether it was changed.
-func (r *request) await(timeout <-chan time.Time, changed <-chan struct{}) bool {
-	select {
-	case <-changed:
-		return true
-	case <-timeout:
-	case <-r.ctx.Done():
-	case <-r.client.open.Done():
-	}
-	return false
-}

@@ -88,8 +88,6 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 	}
 }
 
-func (r *request) interrupted() bool { return r.ctx.Err() != nil || r.client.open.Err() != nil }
-
 func (c *Client) enough(nodes node.Set) bool {
 	return bits.OnesCount64(uint64(nodes)) >= c.quorum.majority()
 }

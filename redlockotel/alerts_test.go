@@ -158,10 +158,8 @@ func TestARealScrape(t *testing.T) {
 	t.Run("passes promtool", func(t *testing.T) { promtool(t, page, "check", "metrics") })
 }
 
-func TestTheDocShowsTheExampleAndEveryAlert(t *testing.T) {
+func TestTheDocShowsEveryAlert(t *testing.T) {
 	doc := read(t, docFile)
-	_, example, _ := strings.Cut(read(t, "example_test.go"), "\n\n")
-	assert.Contains(t, doc, strings.Replace(example, "func Example()", "func main()", 1))
 	for _, r := range rules(t) {
 		assert.Contains(t, doc, "`"+r.Alert+"`")
 	}

@@ -140,7 +140,7 @@ func (r *round) failure(name string, kind error, detail string) *Error {
 		problem := &NodeError{Addr: r.quorum.nodes[i].Addr, State: NodeReady, Err: reply.Cause}
 		fault := faultIn(reply)
 		switch {
-		case granted(reply):
+		case granted(reply), reply.Status == node.Gone && r.op.Kind == node.Survey:
 			continue
 		case reply.Status == node.Gone:
 			problem.Err = errKeyGone
@@ -155,6 +155,8 @@ func (r *round) failure(name string, kind error, detail string) *Error {
 			problem.State, problem.Err = NodeUnknown, errNoAnswerYet
 			if fault := r.quorum.nodes[i].Fault(); fault != nil {
 				problem.State, problem.Err = fault.State, fault
+			} else if r.tally.hopeless() {
+				continue // its vote would have changed nothing
 			}
 		}
 		e.Nodes = append(e.Nodes, problem)

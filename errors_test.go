@@ -142,6 +142,19 @@ func TestTheMajorityIsOfTheConfiguredNodes(t *testing.T) {
 	})
 }
 
+func TestHealthyNodesAreNotBlamedForALackOfQuorum(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.warm()
+		r.each(r.Kill, 2, 3, 4)
+		c := r.client()
+		c.Delay(450*time.Millisecond, 1)
+		for range 2 { // the first call fails while it reads the clocks, the second while it asks for the lock
+			details, _ := errors.AsType[*redlock.Error](r.refusal(redlock.ErrNoQuorum, c, "x"))
+			assert.Len(r, details.Nodes, 3, details)
+		}
+	})
+}
+
 func TestOneServerUnderThreeNamesIsOneVote(t *testing.T) {
 	onReal(t, func(r *rig) {
 		c := r.open([]string{r.Addrs()[0], r.NewLink().Addrs()[0], r.NewLink().Addrs()[0]})

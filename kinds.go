@@ -58,7 +58,8 @@ func And(names ...string) LockOption {
 	return lockOption(func(t *terms) { t.also = append(t.also, names...) })
 }
 
-// WithMaxHold ends the lease d after it is granted, even if its holder is stuck or extends it.
+// WithMaxHold ends the lease d after it is granted, even if its holder is stuck or extends it. A longer
+// minimum hold still keeps the name taken.
 func WithMaxHold(d time.Duration) LockOption {
 	return lockOption(func(t *terms) { t.maxHold = d })
 }

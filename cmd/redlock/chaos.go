@@ -49,7 +49,7 @@ Scenarios:
 	flags.StringVar(&f.server, "server", "", "server `binary` for --real (default $REDLOCK_REDIS_SERVER, or redis-server)")
 	flags.StringVar(&f.plan.Scenario, "scenario", chaos.Scenarios()[0].Name, "`name` of the scenario")
 	flags.Uint64Var(&f.plan.Seed, "seed", 0, "picks the faults and the workload (default random)")
-	flags.DurationVar(&f.plan.Duration, "duration", 15*time.Second, "how long faults go on")
+	flags.Var(secondsIn(&f.plan.Duration, 15*time.Second), "duration", "how long faults go on")
 	flags.StringVar(&f.report, "report", "", "write an HTML timeline to `file`")
 	flags.BoolVar(&f.json, "json", false, "print the verdicts as JSON")
 	return cmd

@@ -42,7 +42,7 @@ func TestUsageErrorsAreOneLineAndExit64(t *testing.T) {
 		"unknown command":          {"no\nsuch"},
 		"unknown flag":             {"demo", "--no\nsuch"},
 		"needs an argument":        {"demo", "--nodes"},
-		"--restart-guard":          {"demo", "--restart-guard", "10"},
+		"--restart-guard":          {"demo", "--restart-guard", "soon"},
 		"guard":                    {"demo", "--restart-guard", "-1s"},
 		"--nodes names no node":    {"demo", "--nodes", " ,"},
 		"takes no arguments":       {"demo", "redis://user:hunter2@127.0.0.1:1"},

@@ -22,6 +22,7 @@ var inFlagTerms = strings.NewReplacer(
 	" (in tests, WithRestartGuard(0) skips the wait)", "",
 	" (for miniredis, use redlocktest.New or WithRestartGuard(0))", "",
 	"WithRestartGuard", "--restart-guard",
+	"context deadline exceeded", "timed out",
 )
 
 func unprintable(r rune) bool { return !unicode.IsGraphic(r) }

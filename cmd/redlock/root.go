@@ -38,9 +38,9 @@ func newRootCommand() *cobra.Command {
 	flags.StringArrayVar(&g.nodeLists, "nodes", nil,
 		"`list` of host:port or redis:// URLs, split at commas and white space (default $"+nodesVariable+")")
 	flags.StringVar(&g.prefix, "prefix", "", "`text` put before a lock's name to make its key")
-	flags.DurationVar(&g.guard, "restart-guard", 10*time.Second,
+	flags.Var(secondsIn(&g.guard, 10*time.Second), "restart-guard",
 		"how long a node that may have lost locks has no vote; all clients must agree, and 0 turns it off")
-	flags.DurationVar(&g.nodeTimeout, "node-timeout", 500*time.Millisecond, "how long a node may take to connect or answer before it counts as down")
+	flags.Var(secondsIn(&g.nodeTimeout, 500*time.Millisecond), "node-timeout", "how long a node may take to connect or answer before it counts as down")
 	flags.StringVar(&g.tls.ca, "tls-ca", "", "PEM `file` of the CAs to trust for rediss:// nodes (default the system's)")
 	flags.StringVar(&g.tls.cert, "tls-cert", "", "PEM `file` of a client certificate")
 	flags.StringVar(&g.tls.key, "tls-key", "", "PEM `file` of that certificate's key")

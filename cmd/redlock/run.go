@@ -51,6 +51,12 @@ The exit code is the command's, or: 75 busy, 69 no quorum, 70 lock lost, 64 usag
 			return f.run(cmd, g, name, command)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if strings.HasPrefix(err.Error(), "unknown ") {
+			return usagef("%w; the command and its flags go after --", err)
+		}
+		return usageError{err}
+	})
 	flags := cmd.Flags()
 	flags.BoolVarP(&f.nonblock, "nonblock", "n", false, "do not wait for a holder (a restart guard is still waited out)")
 	flags.VarP(&f.wait, "wait", "w", "give up after this long, in seconds or as in 1m30s (default never)")

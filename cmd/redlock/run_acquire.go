@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/internal/node"
 )
 
 const (
@@ -46,7 +47,7 @@ func (r lockRequest) try(ctx context.Context) (*redlock.Lease, error) {
 func (r lockRequest) wait(ctx context.Context, limit time.Duration) (*redlock.Lease, error) {
 	started := time.Now()
 	lease, refused := r.conn.TryLock(ctx, r.name, r.options...)
-	if errors.Is(refused, redlock.ErrNoQuorum) {
+	if errors.Is(refused, redlock.ErrNoQuorum) || neverExpires(refused) {
 		defer time.AfterFunc(stallNotice, func() { r.notice("waiting: %s", explain(refused)) }).Stop()
 	} else if !errors.Is(refused, redlock.ErrBusy) {
 		return lease, refused
@@ -64,6 +65,12 @@ func (r lockRequest) wait(ctx context.Context, limit time.Duration) (*redlock.Le
 	return lease, err
 }
 
+// neverExpires reports whether err shows a key that is probably data, and will not come free by itself.
+func neverExpires(err error) bool {
+	obstacle, ok := errors.AsType[*node.Obstacle](err)
+	return ok && obstacle.Left < 0
+}
+
 // onlyGuarded reports whether err is a lack of quorum that the end of the nodes' guards can cure.
 func onlyGuarded(err error, nodes int) bool {
 	return errors.Is(err, redlock.ErrNoQuorum) && countNodes(err, redlock.NodeGuarded) > 0 &&
@@ -78,8 +85,8 @@ func foundFaults(err error, nodes int) bool {
 // countNodes returns how many nodes err shows in one of the states.
 func countNodes(err error, states ...redlock.NodeState) (count int) {
 	if failure, ok := errors.AsType[*redlock.Error](err); ok {
-		for _, node := range failure.Nodes {
-			if slices.Contains(states, node.State) {
+		for _, n := range failure.Nodes {
+			if slices.Contains(states, n.State) {
 				count++
 			}
 		}

@@ -223,3 +223,11 @@ func TestACronJobWithAMinimumHoldRunsOnceATick(t *testing.T) {
 		r.eventually("the next tick", func() bool { return len(r.status("tick").Holders) == 0 })
 	}
 }
+
+func TestWaitingForAKeyThatNeverExpiresSaysSo(t *testing.T) {
+	r := newRig(t)
+	r.onEveryNode("SET", "data", "1")
+	got := r.do("run", "-w2", "data", "--", "true")
+	assert.Equal(t, exitBusy, got.code)
+	assert.Regexp(t, `waiting: .*no expiry.*\n.*timed out`, got.stderr)
+}

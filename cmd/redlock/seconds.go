@@ -9,6 +9,12 @@ import (
 // seconds is a flag for a duration that, as in flock, may also be a bare number of seconds.
 type seconds time.Duration
 
+// secondsIn returns such a flag that is kept in d.
+func secondsIn(d *time.Duration, initial time.Duration) *seconds {
+	*d = initial
+	return (*seconds)(d)
+}
+
 func (s *seconds) Set(text string) error {
 	if strings.Trim(text, "0123456789.") == "" {
 		text += "s"

@@ -201,7 +201,11 @@ func (n *Node) carry(b *batch, examine bool) {
 		err = b.decode(res, n.serverID(res.runID), fault)
 	}
 	if err != nil {
-		n.fail(b, requestFault(err, n.config.Timeout))
+		fault = requestFault(err, n.config.Timeout)
+		if isTimeout(err) && n.RoundTrip() == 0 && n.rdb.Options().TLSConfig != nil {
+			fault.text += "; check that its port speaks TLS"
+		}
+		n.fail(b, fault)
 		return
 	}
 	n.succeed(b, res.fitness != "unknown", fault)

@@ -15,6 +15,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"sync"
@@ -22,6 +23,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
+
+	"github.com/redlock/redlock/internal/freeport"
 )
 
 var errClosed = errors.New("the cluster is closed")
@@ -29,6 +32,7 @@ var errClosed = errors.New("the cluster is closed")
 // Cluster is a set of independent Redis masters.
 type Cluster struct {
 	nodes     []*node
+	ports     []io.Closer // keep the nodes' addresses theirs while they are dead
 	simulated bool
 	seed      uint64
 	password  string
@@ -67,6 +71,13 @@ func (c *Cluster) start(n int, newHost func(i int) (host, error)) (*Cluster, err
 		admin := c.clientOptions(h.addr(), h.dial)
 		admin.DialerRetries = 1
 		c.nodes = append(c.nodes, &node{host: h, admin: redis.NewClient(admin)})
+		if !c.simulated {
+			reservation, err := freeport.Reserve(h.addr())
+			if err != nil {
+				return nil, errors.Join(fmt.Errorf("chaos: reserve the port of node %d: %w", i, err), c.Close())
+			}
+			c.ports = append(c.ports, reservation)
+		}
 	}
 	return c, nil
 }
@@ -118,6 +129,9 @@ func (c *Cluster) Close() error {
 	var err error
 	for _, n := range c.nodes {
 		err = errors.Join(err, n.close())
+	}
+	for _, port := range c.ports {
+		err = errors.Join(err, port.Close())
 	}
 	if c.simulated && len(c.nodes) > 0 {
 		// go-redis redials a dead node once a second and only then sees that it was

@@ -3,6 +3,7 @@ package freeport
 
 import (
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 )
@@ -15,13 +16,25 @@ const (
 	attempts = 100
 )
 
-// Listen listens on a free loopback port.
+// Listen listens on a loopback port that is free and not reserved.
 func Listen() (listener net.Listener, err error) {
 	for range attempts {
-		listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", lowest+rand.IntN(highest-lowest)))
-		if err == nil {
+		if listener, err = listenAt(fmt.Sprintf("127.0.0.1:%d", lowest+rand.IntN(highest-lowest))); err == nil {
 			return listener, nil
 		}
 	}
 	return nil, fmt.Errorf("no free loopback port: %w", err)
 }
+
+func listenAt(addr string) (net.Listener, error) {
+	reservation, err := Reserve(addr)
+	if err != nil {
+		return nil, err
+	}
+	defer reservation.Close()
+	return net.Listen("tcp", addr)
+}
+
+// Reserve keeps Listen, in every process, from handing out addr until the result is closed. Without
+// it, the clients of a stopped server could reach a stranger. It holds the UDP port of that number.
+func Reserve(addr string) (io.Closer, error) { return net.ListenPacket("udp", addr) }

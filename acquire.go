@@ -53,7 +53,20 @@ func (r *request) holder() node.Holder {
 	return node.Holder{Owner: node.NewOwner(r.client.id, r.place.Call, r.attempts), Mode: r.mode, Slot: r.slot, Label: r.label}
 }
 
+// bid is one round that asks for the lock.
+type bid struct {
+	round  *round
+	holder node.Holder
+	start  time.Time
+}
+
 func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease, refusal) {
+	b := r.newBid(decided, patience, queue)
+	r.client.quorum.start(b.round)
+	return r.conclude(b)
+}
+
+func (r *request) newBid(decided rule, patience time.Duration, queue bool) bid {
 	c := r.client
 	r.attempts++
 	r.rounds++
@@ -66,7 +79,7 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 			r.ticket = c.clock.at(r.arrived)
 		}
 	}
-	asked := c.quorum.start(&round{rule: decided, patience: patience, op: node.Op{
+	return bid{holder: holder, start: start, round: &round{rule: decided, patience: patience, op: node.Op{
 		Kind:   node.Acquire,
 		Claim:  node.NewClaim(r.keys),
 		Value:  holder.Value(),
@@ -75,8 +88,13 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 		Token:  holder.Token,
 		Ticket: r.ticket,
 		From:   r.detached,
-	}}).wait(r.ctx)
+	}}}
+}
 
+// conclude waits for a bid that has been sent.
+func (r *request) conclude(b bid) (*Lease, refusal) {
+	c, holder, start := r.client, b.holder, b.start
+	asked := b.round.wait(r.ctx)
 	switch {
 	case !asked.tally.heard():
 		return nil, refusal{round: asked, reason: asked.noQuorum(r.name)}
@@ -99,6 +117,7 @@ func (r *request) bid(decided rule, patience time.Duration, queue bool) (*Lease,
 	}
 	lease := r.newLease(&asked.op, holder, start, now)
 	asked.follow(lease)
+	r.rival = firstRival(asked)
 	return lease, refusal{}
 }
 

@@ -39,6 +39,7 @@ type Lease struct {
 	trouble    *round      // the last renewal, if it failed
 	successor  *line.Place // the next call in this client's line, if it has yet to join the nodes' queues
 	ended      error
+	unrivalled bool // the successor is likely to be first in those queues
 	unreported bool // it has ended other than by Unlock, and exit is to report that
 	unreleased bool // it has ended, and its release is still to be sent
 	longHold   *time.Timer
@@ -159,12 +160,15 @@ func (l *Lease) release() (err error) {
 		}
 		return nil
 	}
+	successor := l.successor
+	l.successor = nil // end would only have it join
 	l.end(now, (*unlockedError)(l))
 	if l.outer != nil {
 		l.exit()
 		return nil
 	}
-	released := l.client.quorum.start(&round{rule: untilReleased, op: l.releaseOp(now)})
+	released := &round{rule: untilReleased, op: l.releaseOp(now)}
+	l.handOver(released, successor)
 	l.client.leases.Remove(&l.entry) // only now, so that Close cannot miss both the lease and its release
 	l.exit()
 

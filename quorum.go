@@ -147,15 +147,29 @@ type round struct {
 
 // start sends the round's operation to every node.
 func (q *quorum) start(r *round) *round {
+	q.prepare(r)
+	for _, n := range q.nodes {
+		n.Submit(&r.op, r.insist)
+	}
+	return r
+}
+
+// startPair starts two rounds on the same keys, in one request to each node.
+func (q *quorum) startPair(first, second *round) {
+	q.prepare(first)
+	q.prepare(second)
+	second.op.Paired = true
+	for _, n := range q.nodes {
+		n.SubmitPair(&first.op, &second.op)
+	}
+}
+
+func (q *quorum) prepare(r *round) {
 	r.quorum, r.op.To = q, r
 	r.replies = append(r.inline[:0], make([]node.Reply, len(q.nodes))...)
 	if r.then == nil {
 		r.progress = make(chan struct{}, 1)
 	}
-	for _, n := range q.nodes {
-		n.Submit(&r.op, r.insist)
-	}
-	return r
 }
 
 // Receive counts one node's reply.

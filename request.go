@@ -28,7 +28,9 @@ type request struct {
 	queued   bool  // an earlier operation may have put it in a node's queue
 	place    line.Place
 	join     *node.Op
-	listens  bool // it came to the front behind a holder, so there is no point in trying at once
+	early    *bid  // sent for it by the holder ahead; see succession.go
+	rival    int64 // the first ticket that was left waiting when it was granted, or 0
+	listens  bool  // it came to the front behind a holder, so there is no point in trying at once
 }
 
 func (c *Client) acquire(ctx context.Context, name string, opts []LockOption, wait bool) (*Lease, error) {

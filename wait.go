@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"time"
 
-	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
 )
 
@@ -20,7 +19,7 @@ func (r *request) lock() (*Lease, error) {
 	next, lineReason := lines.Leave(&r.place, lease != nil)
 	if lease != nil {
 		if next != nil {
-			lease.precede(next)
+			r.precede(lease, next)
 		}
 		if r.client.stalling.Load() {
 			r.client.stalling.Store(false)
@@ -46,10 +45,22 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 	c := r.client
 	var reason *Error
 	for splits, polls := 0, 0; ; polls++ {
-		if !active && !r.awaitFront() {
-			return nil, refusal{reason: reason}, nil
+		var early bid
+		mayTry := active
+		if !active {
+			mayTry = r.awaitFront()
+			early = r.takeOver()
 		}
-		lease, refused := r.attempt(untilWonOrLost, c.patience(splits), true)
+		var lease *Lease
+		var refused refusal
+		switch {
+		case !mayTry:
+			return nil, refusal{round: early.round, reason: reason}, nil
+		case early.round != nil:
+			lease, refused = r.conclude(early)
+		default:
+			lease, refused = r.attempt(untilWonOrLost, c.patience(splits), true)
+		}
 		switch {
 		case lease != nil:
 			return lease, refusal{}, nil
@@ -90,40 +101,6 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 
 func (c *Client) enough(nodes node.Set) bool {
 	return bits.OnesCount64(uint64(nodes)) >= c.quorum.majority()
-}
-
-// AtFront gives the call its ticket. Its own goroutine is asleep in awaitFront, or on its way there.
-func (r *request) AtFront(behindHolder bool) (canJoin bool) {
-	if r.attempts > 0 || len(r.keys) > 1 {
-		return false // it is about to try anyway, and only that tells which key to queue on
-	}
-	if r.ticket = r.client.clock.at(r.arrived); r.ticket == 0 {
-		return false
-	}
-	holder := r.holder()
-	r.join = &node.Op{Kind: node.Join, Claim: node.NewClaim(r.keys), Value: holder.Value(), Ticket: r.ticket}
-	r.queued, r.listens = true, behindHolder
-	return true
-}
-
-// Join takes the call's place in the nodes' queues, under the ticket of its arrival.
-func (r *request) Join() { r.client.quorum.send(r.join) }
-
-// precede makes the next call in line join the nodes' queues when the lease lets others in.
-func (l *Lease) precede(next *line.Place) {
-	l.enter()
-	defer l.exit()
-	l.successor = next
-	if l.ended != nil {
-		l.admitSuccessor()
-	}
-}
-
-func (l *Lease) admitSuccessor() {
-	if l.successor != nil {
-		l.client.lines.Join(l.successor)
-		l.successor = nil
-	}
 }
 
 // awaitFront blocks until the call may try. It returns false if the call is interrupted.

@@ -61,6 +61,9 @@ func (t *trial) use(c *client, d dice) {
 	if h == nil {
 		return
 	}
+	if t.Library == nil && d.chance(0.15) {
+		t.lineUp(c, d, request.Names[0])
+	}
 	work := func() { sleep(t.ctx, length) }
 	h.section(work)
 	switch {
@@ -80,6 +83,16 @@ func (t *trial) use(c *client, d dice) {
 		t.inherit(heirs, request, h.last.Ticket, work)
 	}
 	h.unlock()
+}
+
+// lineUp has more calls of one client wait for a name and hold it briefly, so that it passes between them.
+func (t *trial) lineUp(c *client, d dice, name string) {
+	for range 3 {
+		request := worker.Request{Names: []string{name}, TTL: anyTTL(d), Wait: d.between(guard/10, guard), Renew: true}
+		request.Mode.Shared = d.chance(0.2)
+		length := d.between(0, guard/100)
+		t.callers.Go(func() { c.hold(request, func() { sleep(t.ctx, length) }) })
+	}
 }
 
 // inherit has several clients race to resume one ticket, if there is one.

@@ -28,6 +28,7 @@ type Place struct {
 	line    *line
 	element *list.Element
 	active  bool // may talk to the nodes
+	standby bool // the holder ahead may talk for it
 	woken   node.Set
 	signal  chan struct{}
 }
@@ -104,7 +105,7 @@ func (ls *Lines) Refused(p *Place, reason error) bool {
 // Leave removes p and lets the next go ahead. It returns the line's last refusal, if there is one.
 //
 // While p holds the lock exclusively the next has no use for a place in the nodes' queues, and can take
-// it in the same request as p's release. Leave then returns it, for a later Join.
+// it in the same request as p's release. Leave then returns it, for a later Join or Promote.
 func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -114,7 +115,7 @@ func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
 	}
 	l.passive--
 	l.places.Remove(p.element)
-	p.line = nil
+	p.line, p.standby = nil, false
 	if l.places.Len() == 0 {
 		delete(ls.byKey, p.Key)
 		return nil, reason
@@ -126,7 +127,7 @@ func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
 	alike := !p.Mode.Exclusive() && front.Mode == p.Mode
 	if !front.active {
 		if canJoin := front.Waiter.AtFront(granted && !alike); canJoin && granted && p.Mode.Exclusive() {
-			next = front
+			next, front.standby = front, true
 		} else if canJoin {
 			front.Waiter.Join()
 		}
@@ -145,6 +146,27 @@ func (ls *Lines) Join(p *Place) {
 	if p.line != nil {
 		p.Waiter.Join()
 	}
+}
+
+// Promote runs bid, with every line locked, for a place that Leave returned, and then wakes it. It does
+// nothing and returns false once the place has resumed.
+func (ls *Lines) Promote(p *Place, bid func()) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if !p.standby {
+		return false
+	}
+	bid()
+	p.standby, p.woken = false, ^node.Set(0)
+	p.notify()
+	return true
+}
+
+// Resume says that p's call speaks for itself from now on.
+func (ls *Lines) Resume(p *Place) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	p.standby = false
 }
 
 // widen lets up to two more of the run at the front try. Each grant doing so drains a long run in a

@@ -75,6 +75,18 @@ func (n *Node) Submit(op *Op, insist bool) {
 	}
 }
 
+// SubmitPair queues two operations on the same keys, so that no other client's can run between them.
+func (n *Node) SubmitPair(first, second *Op) {
+	n.mu.Lock()
+	replies := [...]Reply{n.admit(first, false), n.admit(second, false)}
+	n.mu.Unlock()
+	for i, op := range [...]*Op{first, second} {
+		if replies[i].Status != Pending {
+			n.deliver(op, replies[i])
+		}
+	}
+}
+
 func (n *Node) admit(op *Op, insist bool) Reply {
 	switch {
 	case n.stopped:

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 )
 
-// Kind is an operation's letter in lua/operations.lua.
+// Kind is an operation's letter in the script.
 type Kind byte
 
 // The operations.
@@ -97,6 +97,8 @@ type Op struct {
 	Kind Kind
 	// Queued says that the owner's call may stand in a queue through an earlier operation.
 	Queued bool
+	// Paired keeps the operation in the batch of the one before it; see SubmitPair.
+	Paired bool
 	Slot   int32 // the permit that Value names
 	Claim  *Claim
 	Value  string
@@ -139,6 +141,7 @@ type Reply struct {
 	Status Status
 	Slot   int32   // the permit granted
 	Mark   int64   // Unstamped: the node's token mark
+	Rival  int64   // Done: the ticket of the first waiter left behind, or 0
 	Server *string // the run_id that answered, if it is known
 	Cause  error   // Busy: an *Obstacle. Failed and Skipped: a *Fault.
 	Report *Report

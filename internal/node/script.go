@@ -21,8 +21,11 @@ var luaFiles embed.FS
 
 // script returns the batch script and its digest, ready to be arguments.
 var script = sync.OnceValues(func() (source, digest any) {
-	general := strings.Replace(lua("holders", "queue", "operations", "dispatch"), "--[[operator]]", lua("operator"), 1)
-	text := strings.Replace(lua("prelude", "releases", "guard", "marks", "batch"), "--[[general]]", general, 1)
+	// Each part goes inside a function of the one before, which builds it only when a batch needs it.
+	text := lua("prelude", "waiting", "releases", "guard", "marks", "batch")
+	text = strings.Replace(text, "--[[queue]]", lua("queue", "dispatch"), 1)
+	text = strings.Replace(text, "--[[holders]]", lua("holders", "operations"), 1)
+	text = strings.Replace(text, "--[[operator]]", lua("operator"), 1)
 	sum := sha1.Sum([]byte(text))
 	return text, hex.EncodeToString(sum[:])
 })

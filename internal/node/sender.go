@@ -113,7 +113,7 @@ func (n *Node) fill(b *batch, spent []*Op) []*Op {
 	var heldBack map[uint64]struct{}
 	kept := n.queue[:0]
 	for i, op := range n.queue {
-		if b.full() {
+		if b.full() && !op.Paired {
 			kept = append(kept, n.queue[i:]...)
 			break
 		}

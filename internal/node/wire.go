@@ -59,7 +59,7 @@ func (b *batch) reset() {
 func plainRelease(op *Op) bool { return op.Kind == Release && !op.Queued && op.TTL == 0 }
 
 func plainAcquire(op *Op) bool {
-	return op.Kind == Acquire && len(op.Claim.Keys) == 1 && op.From == "" && (op.Ticket == 0 || op.Ticket == op.Token)
+	return op.Kind == Acquire && len(op.Claim.Keys) == 1 && op.From == ""
 }
 
 // encode fills args, but for the command. Arguments are pointers into the
@@ -122,15 +122,21 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 func (b *batch) encodeOp(op *Op, keys []Key) {
 	if plainAcquire(op) {
 		kind := byte('a') // the letters are explained in lua/batch.lua
-		if op.Ticket != 0 {
-			kind++
+		ownTicket := op.Ticket != 0 && op.Ticket != op.Token
+		if ownTicket {
+			kind = 'c'
+		} else if op.Ticket != 0 {
+			kind = 'b'
 		}
 		if op.TTL != b.ttl {
-			kind, b.ttl = kind+2, op.TTL
+			kind, b.ttl = kind+3, op.TTL
 			b.args = append(b.args, &op.TTL)
 		}
 		b.kinds = append(b.kinds, kind)
 		b.args = append(b.args, &keys[0].name, &op.Value)
+		if ownTicket {
+			b.args = append(b.args, &op.Ticket)
+		}
 		return
 	}
 	b.kinds = append(b.kinds, byte(op.Kind))
@@ -216,6 +222,8 @@ func (r *Reply) decode(status string, number int64, detail any) error {
 	case "done", "unstamped":
 		if status == "unstamped" {
 			r.Status, r.Mark = Unstamped, number
+		} else {
+			r.Rival = number
 		}
 		if fields, ok := detail.([]any); ok {
 			r.Report = parseReport(fields)

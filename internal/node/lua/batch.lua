@@ -1,4 +1,4 @@
--- Runs the operations. The acquisition of a free key without waiters is nearly all of them, and takes
+-- Runs the operations. The acquisition of a free key with nobody ahead is nearly all of them, and takes
 -- one call. Redis builds a script's functions anew on every run, so those of the general operations
 -- are built only when one is needed.
 
@@ -8,25 +8,40 @@ local at, bucket, ttl = bucket_base + buckets, 0, nil
 local backed = false -- whether this batch backed a lease
 local run, wake_unsettled
 
-for i = missed and 1 - #missed or 1, #kinds do
+for i = owed and 1 - #owed or 1, #kinds do
   local index, kind, op = releases + i, i > 0 and byte(kinds, i), nil
   if not kind then
-    index = missed[#missed + i]
-    op = {kind = 'R', keys = {ARGV[10 + index]}, value = ARGV[10 + releases + index], ttl = '0'}
+    op = owed[#owed + i]
+    index = op.index
   elseif kind >= 97 then
-    -- One key and its value. 'a' tries; 'b' also queues, with its token as the ticket. Both have the
-    -- TTL of the last 'c' or 'd', which are the same with a TTL first.
-    if kind >= 99 then
-      kind, ttl, at = kind - 2, ARGV[at + 1], at + 1
+    -- One key and its value. 'a' tries; 'b' also queues, with its token as the ticket; 'c' queues with a
+    -- ticket that follows. They have the TTL of the last 'd', 'e' or 'f', which are the same with a TTL first.
+    if kind >= 100 then
+      kind, ttl, at = kind - 3, ARGV[at + 1], at + 1
     end
-    local key, value = ARGV[at + 1], ARGV[at + 2]
-    at, bucket = at + 2, bucket + 1
+    local key, value, ticket = ARGV[at + 1], ARGV[at + 2], kind == 99 and ARGV[at + 3]
+    at, bucket = at + (ticket and 3 or 2), bucket + 1
     if ready then
-      local set = not (waiting and has_queue(queued, key)) and try('SET', key, value, 'NX', 'PX', ttl)
-      if not (set and set.ok) then
+      local free, mine, rival = not (waiting and has_queue(queued, key)), false, nil
+      if ticket and not free then
+        local head = call('ZRANGE', QUEUE .. key, '0', '1', 'WITHSCORES')
+        mine = head[1] == waiter_of(value) and head[1]
+        rival = tonumber(head[mine and 4 or 2])
+        free = mine or rival and rival > tonumber(ticket)
+      end
+      local set = free and try('SET', key, value, 'NX', 'PX', ttl)
+      set = set and set.ok
+      if set and mine then
+        dequeue(key, mine)
+      end
+      if set and rival then
+        local n = #reply
+        reply[n + 1], reply[n + 2], reply[n + 3], reply[n + 4] = index, 'done', rival, ''
+      end
+      if not set then
         local token = match(value, TOKEN, STATE)
         op = {kind = 'A', keys = {key}, value = value, ttl = ttl, token = token,
-          ticket = kind == 98 and token or '0', from = '', bucket = bucket - 1}
+          ticket = ticket or kind == 98 and token or '0', from = '', bucket = bucket - 1}
       elseif stamp then
         local mark = stamp(bucket, match(value, TOKEN, STATE), ceiling)
         if mark then
@@ -41,7 +56,7 @@ for i = missed and 1 - #missed or 1, #kinds do
   else
     -- A general operation: the number of keys, the keys, value, ttl, token, ticket, from.
     local letter, first, last = sub(kinds, i, i), at + 2, at + 1 + ARGV[at + 1]
-    local value, life, from, first_bucket = ARGV[last + 1], ARGV[last + 2], ARGV[last + 5], bucket
+    local key, value, life, from, first_bucket = ARGV[first], ARGV[last + 1], ARGV[last + 2], ARGV[last + 5], bucket
     at = last + 5
     if letter == 'A' or letter == 'N' or letter == 'M' then
       bucket = bucket + last - first + 1
@@ -55,11 +70,16 @@ for i = missed and 1 - #missed or 1, #kinds do
       taken = taken and try('SET', ARGV[k], value, 'PX', life).ok
       writes[written + 1], writes[written + 2], written = ARGV[bucket_base + first_bucket + k - first + 1], highest, written + 2
     end
-    -- So is a lone holder's release into its minimum hold, which changes only its state.
-    local rested = letter == 'R' and life ~= '0' and first == last and not (waiting and has_queue(queued, ARGV[first]))
-      and try('GET', ARGV[first]) == value
-      and try('SET', ARGV[first], sub(value, 1, STATE - 1) .. '~' .. sub(value, STATE + 1), 'PX', life).ok
-    if not (taken or rested) then
+    -- So is a lone holder's release. Into a minimum hold, it changes only the holder's state.
+    local released = letter == 'R' and first == last and try('GET', key) == value
+    if released and life == '0' then
+      released = try('DEL', key) == 1
+    elseif released then
+      released = try('SET', key, sub(value, 1, STATE - 1) .. '~' .. sub(value, STATE + 1), 'PX', life).ok
+    end
+    if released then
+      op = waiting and (not queued or queued[key]) and {kind = 'W', keys = {key}, value = value, ttl = life}
+    elseif not taken then
       op = {kind = letter, keys = {unpack(ARGV, first, last)}, value = value, ttl = life,
         token = ARGV[last + 3], ticket = ARGV[last + 4], from = from, bucket = first_bucket}
     end
@@ -68,7 +88,7 @@ for i = missed and 1 - #missed or 1, #kinds do
   if op then
     if not run then
       run, wake_unsettled = (function()
-        --[[general]]
+        --[[queue]]
       end)()
     end
     run(index, op)

@@ -1,7 +1,10 @@
 -- One operation that fails must not fail its batch.
 local function run_one(index, op)
   if not operations[op.kind] then
-    --[[operator]]
+    need_holders()
+  end
+  if not operations[op.kind] then
+    need_operator()
   end
   local ok, status, number, text = pcall(operations[op.kind], op)
   if not ok then

@@ -7,7 +7,6 @@
 -- 'redlock1 group CLASS' and the values move to side keys, where each expires on its own.
 
 local MEMBERS, EXPIRIES, SLOTS = '__redlock:members:', '__redlock:expiries:', '__redlock:slots:'
-local now_ms = math.floor(now / 1000)
 
 local function parse(value)
   local owner, state, class, slot, rest = match(value, '^redlock1 (%S+) ([+!~])([wrp]%d*)#?(%d*) (.*)$')

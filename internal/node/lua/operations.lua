@@ -1,7 +1,25 @@
--- The operations. Each takes {kind, keys, value, ttl, token, ticket, from, bucket} and returns nothing for
--- plain success, or a status, a number and a text. Each may run twice with no harm.
+-- The operations that look at who holds a key.
 
-local operations = {}
+function places_in(key, class)
+  return room(read(key), class)
+end
+
+local function leave(key, waiter)
+  return waiting and dequeue(key, waiter)
+end
+
+-- Returns the waiter that must be served before op's may take one of the key's places, and the ms until
+-- it lapses.
+local function ahead_of(key, op, class, places)
+  local me = waiter_of(op.value)
+  for position, waiter in ipairs(front(key, op.ticket == '0' and '+inf' or op.ticket, places)) do
+    if waiter == me then
+      return
+    elseif sub(waiter, WAITER_LENGTH + 1) ~= class or position == math.min(places, LONGEST_RUN) then
+      return waiter, (tonumber(call('ZSCORE', LAPSES .. key, waiter)) or now_ms) - now_ms
+    end
+  end
+end
 
 -- Stores the token for every key, and returns the highest mark that refused it.
 local function stamp_all(op, limit)
@@ -19,10 +37,10 @@ local function stamp_all(op, limit)
 end
 
 -- Returns what keeps me from the key, and the ms until it goes by itself (-1 for never).
-local function obstacle(lock, me, ticket)
+local function obstacle(lock, me, op)
   local places = room(lock, me.class)
   if places > 0 then
-    local waiter, left = ahead_of(lock.key, me, ticket == '0' and '+inf' or ticket, places)
+    local waiter, left = ahead_of(lock.key, op, me.class, places)
     return waiter and 'waiter ' .. waiter, left
   elseif lock.group and lock.class == me.class then
     return occupant(lock), tonumber(call('ZRANGE', EXPIRIES .. lock.key, '0', '0', 'WITHSCORES')[2]) - now_ms
@@ -32,12 +50,11 @@ end
 
 -- A waiter for several keys stands only in the queue of the one that blocks it. If it reserved the
 -- free ones too, a holder of one that asks for another would wait behind it for ever.
-local function queue_on(keys, blocked, me, ticket)
-  local waiter = waiter_of(me)
-  for i, key in ipairs(keys) do
+local function queue_on(op, blocked)
+  local waiter = waiter_of(op.value)
+  for i, key in ipairs(op.keys) do
     if i == blocked then
-      drop_lapsed(key)
-      join(key, waiter, ticket)
+      join(key, waiter, op.ticket)
     elseif leave(key, waiter) then
       unsettled[key] = true
     end
@@ -56,10 +73,10 @@ function operations.A(op)
     if old and old.state ~= '+' or not old and op.from ~= '' then
       return 'gone'
     elseif not old then
-      local what, left = obstacle(lock, me, op.ticket)
+      local what, left = obstacle(lock, me, op)
       if what then
         if op.ticket ~= '0' then
-          queue_on(op.keys, i, me, op.ticket)
+          queue_on(op, i)
         end
         return 'busy', left, i .. ' ' .. what
       end
@@ -74,7 +91,7 @@ function operations.A(op)
       me.slot = free_slot(lock, me.class, me.slot)
     end
     store(lock, me, ttl, old)
-    leave(lock.key, waiter_of(me))
+    leave(lock.key, waiter_of(op.value))
   end
   local mark = stamp_all(op, ceiling)
   return mark and 'unstamped' or me.slot and 'done', mark, me.slot and int(me.slot)
@@ -109,7 +126,7 @@ local function keep(key, me, value, ttl, plant)
     if room(lock, me.class) > 0 and (not me.slot or free_slot(lock, me.class, me.slot) == me.slot) then
       store(lock, me, ttl)
     end
-    if leave(key, waiter_of(me)) then
+    if leave(key, waiter_of(value)) then
       unsettled[key] = true
     end
   end
@@ -160,14 +177,14 @@ local function release(op)
       status = old.state == '!' and 'gone' or status
     end
   end
-  return status, me
+  return status
 end
 
 -- Release, and leave the queues.
 function operations.R(op)
-  local status, me = release(op)
+  local status = release(op)
   for _, key in ipairs(op.keys) do
-    if leave(key, waiter_of(me)) then
+    if leave(key, waiter_of(op.value)) then
       unsettled[key] = true
     end
   end
@@ -200,17 +217,11 @@ function operations.Q(op)
   local blocked = tonumber(op.from)
   local key = op.keys[blocked]
   local before = unsettled[key]
-  local _, me = release(op)
-  queue_on(op.keys, blocked, me, op.ticket)
+  release(op)
+  queue_on(op, blocked)
   if not before and unsettled[key] then
-    unsettled[key] = waiter_of(me)
+    unsettled[key] = waiter_of(op.value)
   end
-end
-
--- Join the queue of one key, and hear at once if it is free.
-function operations.J(op)
-  queue_on(op.keys, 1, parse(op.value), op.ticket)
-  unsettled[op.keys[1]] = true
 end
 
 -- Survey: is this node fresh, or did it skip its guard as one of a cohort?
@@ -232,4 +243,8 @@ end
 
 -- Look: nothing but the node's fitness.
 function operations.L() end
+
+function need_operator()
+  --[[operator]]
+end
 

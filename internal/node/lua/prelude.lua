@@ -22,7 +22,7 @@
 local call, try, ARGV, tonumber, unpack, type = redis.call, redis.pcall, ARGV, tonumber, unpack, type
 local find, sub, match = string.find, string.sub, string.match
 
-local WAITING, QUEUE = '__redlock:waiting', '__redlock:queue:'
+local WAITING, QUEUE, LAPSES = '__redlock:waiting', '__redlock:queue:', '__redlock:lapses:'
 
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]

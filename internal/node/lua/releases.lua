@@ -1,32 +1,18 @@
--- WAITING lists the keys that may have a queue. While they are few, it is read once, and no other key
--- pays for them. queued is then their set; otherwise it is nil, and each key must be looked up.
-local listed = call('ZRANGE', WAITING, '0', '16')
-local waiting, queued = listed[1], nil
-if waiting and not listed[17] then
-  queued = {}
-  for i = 1, #listed do
-    queued[listed[i]] = true
-  end
-end
-
-local function has_queue(known, key)
-  return (not known or known[key]) and redis.call('EXISTS', QUEUE .. key) == 1
-end
-
--- The plain releases. Those of lone holders with nobody waiting, which is nearly all, take two calls
--- between them. The others are listed in missed, for the general operation.
-local missed
+-- The plain releases. Those of lone holders, which is nearly all, take two calls between them. What is
+-- left to do, for the others and for waiters, is listed in owed.
+local owed
 if releases > 0 then
   local values, count = try('MGET', unpack(ARGV, 11, 10 + releases)), 0
   local owned = values -- overwrites only what has been read
   for i = 1, releases do
-    local key = ARGV[10 + i]
-    if values[i] == ARGV[10 + releases + i] and not (waiting and has_queue(queued, key)) then
+    local key, lone = ARGV[10 + i], values[i] == ARGV[10 + releases + i]
+    if lone then
       count = count + 1
       owned[count] = key
-    else
-      missed = missed or {}
-      missed[#missed + 1] = i
+    end
+    if not lone or waiting and has_queue(queued, key) then
+      owed = owed or {}
+      owed[#owed + 1] = {index = i, kind = lone and 'W' or 'R', keys = {key}, value = ARGV[10 + releases + i], ttl = '0'}
     end
   end
   if count > 0 then

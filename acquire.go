@@ -117,7 +117,7 @@ func (r *request) conclude(b bid) (*Lease, refusal) {
 	}
 	lease := r.newLease(&asked.op, holder, start, now)
 	asked.follow(lease)
-	r.rival = firstRival(asked)
+	r.lookBehind(asked)
 	return lease, refusal{}
 }
 

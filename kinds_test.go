@@ -137,6 +137,39 @@ func TestPermitsAreAllUsedAndNeverExceeded(t *testing.T) {
 	})
 }
 
+func TestAFullSemaphoreWastesFewRounds(t *testing.T) {
+	for _, load := range []struct {
+		clients, callers, permits int
+		rounds                    float64
+	}{
+		{clients: 1, callers: 12, permits: 2, rounds: 3},
+		{clients: 4, callers: 6, permits: 11, rounds: 10},
+	} {
+		simulate(t, func(r *rig) {
+			var rec recorder
+			var wg sync.WaitGroup
+			for range load.clients {
+				c := r.client(redlock.WithObserver(&rec))
+				for range load.callers {
+					wg.Go(func() {
+						for range 3 {
+							lease := r.lock(c, "x", redlock.Permits(load.permits))
+							time.Sleep(100 * time.Millisecond)
+							r.unlock(lease)
+						}
+					})
+				}
+			}
+			wg.Wait()
+			grants, rounds := rec.of(redlock.EventAcquire), 0
+			for _, grant := range grants {
+				rounds += grant.Rounds
+			}
+			assert.Less(r, float64(rounds)/float64(len(grants)), load.rounds)
+		})
+	}
+}
+
 // Each node sees only two of the three holders, so counting on each node would admit them all.
 func TestAPermitIsTheSameSlotOnAMajority(t *testing.T) {
 	for range 8 {

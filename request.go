@@ -29,6 +29,7 @@ type request struct {
 	place    line.Place
 	join     *node.Op
 	early    *bid  // sent for it by the holder ahead; see succession.go
+	spare    int   // how many more of its kind there was room for when it was granted
 	rival    int64 // the first ticket that was left waiting when it was granted, or 0
 	listens  bool  // it came to the front behind a holder, so there is no point in trying at once
 }

@@ -37,13 +37,20 @@ func (r *request) precede(l *Lease, next *line.Place) {
 	}
 }
 
-func firstRival(won *round) (ticket int64) {
+// lookBehind notes what the nodes that granted the lock said of those who come next.
+func (r *request) lookBehind(won *round) {
 	for i := range won.replies {
-		if rival := won.replies[i].Rival; rival != 0 && (ticket == 0 || rival < ticket) {
-			ticket = rival
+		reply := &won.replies[i]
+		if reply.Rival != 0 && (r.rival == 0 || reply.Rival < r.rival) {
+			r.rival = reply.Rival
+		}
+		if granted(reply) {
+			r.spare = max(r.spare, int(reply.Spare))
 		}
 	}
-	return ticket
+	if !r.mode.Shared {
+		r.spare = min(r.spare, max(int(r.mode.Permits)-1, 0))
+	}
 }
 
 // admitSuccessor has the successor join the nodes' queues. It must precede the lease's release.

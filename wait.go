@@ -16,7 +16,7 @@ func (r *request) lock() (*Lease, error) {
 	lines := &r.client.lines
 	lease, last, err := r.wait(lines.Enter(&r.place))
 	// The next in line joins the nodes' queues before this call's release can reach them.
-	next, lineReason := lines.Leave(&r.place, lease != nil)
+	next, lineReason := lines.Leave(&r.place, lease != nil, r.spare)
 	if lease != nil {
 		if next != nil {
 			r.precede(lease, next)
@@ -46,19 +46,17 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 	var reason *Error
 	for splits, polls := 0, 0; ; polls++ {
 		var early bid
-		mayTry := active
 		if !active {
-			mayTry = r.awaitFront()
-			early = r.takeOver()
+			mayTry := r.awaitFront()
+			if early = r.takeOver(); !mayTry {
+				return nil, refusal{round: early.round, reason: reason}, nil
+			}
 		}
 		var lease *Lease
 		var refused refusal
-		switch {
-		case !mayTry:
-			return nil, refusal{round: early.round, reason: reason}, nil
-		case early.round != nil:
+		if early.round != nil {
 			lease, refused = r.conclude(early)
-		default:
+		} else {
 			lease, refused = r.attempt(untilWonOrLost, c.patience(splits), true)
 		}
 		switch {
@@ -87,13 +85,20 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 		} else if refused.round != nil {
 			r.withdraw(refused) // a call that cannot win must not hold up those that can; it keeps its ticket
 		}
-		if refused.busy && (refused.round.tally.winnable() || c.enough(refused.grants())) {
+		scattered := c.enough(refused.grants()) && refused.busy // a majority granted permits, but not the same one
+		if scattered || refused.busy && refused.round.tally.winnable() {
 			// Slow nodes, or another slot, may yet make a majority.
 			splits++
 		} else {
 			splits = 0
 		}
-		if !r.awaitTurn(refused.grants(), r.nextPoll(refused, splits, polls)) {
+		poll := r.nextPoll(refused, splits, polls)
+		if scattered {
+			// Rivals for a slot give back their votes together, so wake-ups would keep them in step.
+			r.await(time.After(poll), nil)
+			poll = 0
+		}
+		if !r.awaitTurn(refused.grants(), poll) {
 			return nil, refusal{reason: reason}, nil
 		}
 	}

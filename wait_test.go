@@ -51,6 +51,8 @@ func TestAReleaseWakesOnlyTheNextWaiterAndAtOnce(t *testing.T) {
 		r.unlock(holder)
 		assert.Less(r, r.granted(next).at.Sub(released), prompt)
 		assert.Equal(r, requests, c.Requests(0))
+		b.Settle()
+		assert.EqualValues(r, 1, r.Node(0).ZCard(r.Context(), "__redlock:queue:x").Val(), "the new holder has left the queue")
 	})
 }
 

@@ -102,11 +102,12 @@ func (ls *Lines) Refused(p *Place, reason error) bool {
 	return false
 }
 
-// Leave removes p and lets the next go ahead. It returns the line's last refusal, if there is one.
+// Leave removes p and lets the next go ahead. A p that was granted left room for spare more of its kind.
+// Leave returns the line's last refusal, if there is one.
 //
 // While p holds the lock exclusively the next has no use for a place in the nodes' queues, and can take
 // it in the same request as p's release. Leave then returns it, for a later Join or Promote.
-func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
+func (ls *Lines) Leave(p *Place, granted bool, spare int) (next *Place, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l, reason := p.line, p.line.reason
@@ -124,17 +125,17 @@ func (ls *Lines) Leave(p *Place, granted bool) (next *Place, reason error) {
 		l.reason = nil
 	}
 	front := placeAt(l.places.Front())
-	alike := !p.Mode.Exclusive() && front.Mode == p.Mode
+	admitted := spare > 0 && front.Mode == p.Mode
 	if !front.active {
-		if canJoin := front.Waiter.AtFront(granted && !alike); canJoin && granted && p.Mode.Exclusive() {
+		if canJoin := front.Waiter.AtFront(granted && !admitted); canJoin && granted && p.Mode.Exclusive() {
 			next, front.standby = front, true
 		} else if canJoin {
 			front.Waiter.Join()
 		}
 		ls.activate(front)
 	}
-	if granted && alike {
-		ls.widen(l, p.Mode)
+	if admitted {
+		ls.widen(l, p.Mode, min(2, spare/4))
 	}
 	return next, reason
 }
@@ -169,10 +170,9 @@ func (ls *Lines) Resume(p *Place) {
 	p.standby = false
 }
 
-// widen lets up to two more of the run at the front try. Each grant doing so drains a long run in a
-// few round trips, yet wastes little when only one permit had come free.
-func (ls *Lines) widen(l *line, mode node.Mode) {
-	more := 2
+// widen lets more of the run at the front try. Two for each grant drain a long run in a few round
+// trips. With little room it lets none, as they would only compete for the same slots.
+func (ls *Lines) widen(l *line, mode node.Mode, more int) {
 	for e := l.places.Front(); e != nil && more > 0 && l.passive > 0 && placeAt(e).Mode == mode; e = e.Next() {
 		if p := placeAt(e); !p.active {
 			ls.activate(p)

@@ -139,6 +139,7 @@ const (
 // Reply is one node's answer to one operation.
 type Reply struct {
 	Status Status
+	Spare  uint8   // Done: at most this many more permits are to be had
 	Slot   int32   // the permit granted
 	Mark   int64   // Unstamped: the node's token mark
 	Rival  int64   // Done: the ticket of the first waiter left behind, or 0

@@ -3,6 +3,7 @@ package node
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -184,7 +185,7 @@ func text(value any) string {
 // decode fills replies and woken. fault is the node's own, if it has one.
 func (b *batch) decode(res result, server *string, fault *Fault) error {
 	for _, op := range b.ops {
-		b.replies = append(b.replies, Reply{Status: Done, Slot: op.Slot, Server: server})
+		b.replies = append(b.replies, Reply{Status: Done, Spare: math.MaxUint8, Slot: op.Slot, Server: server})
 	}
 	for rest := res.details; len(rest) > 0; rest = rest[4:] {
 		position, status, number, detail := quad(rest)
@@ -230,6 +231,8 @@ func (r *Reply) decode(status string, number int64, detail any) error {
 		} else if text(detail) != "" {
 			r.Slot = parseSlot(text(detail))
 		}
+	case "permit":
+		r.Spare, r.Slot = uint8(min(max(number, 0), math.MaxUint8)), parseSlot(text(detail))
 	case "busy":
 		r.Status, r.Cause = Busy, parseObstacle(text(detail), number)
 	case "gone":

@@ -94,7 +94,11 @@ function operations.A(op)
     leave(lock.key, waiter_of(op.value))
   end
   local mark = stamp_all(op, ceiling)
-  return mark and 'unstamped' or me.slot and 'done', mark, me.slot and int(me.slot)
+  if mark or not me.slot then
+    return mark and 'unstamped', mark, me.slot and int(me.slot)
+  end
+  -- The client hears how many permits are left once every waiter has one.
+  return 'permit', room(locks[1], me.class) - (waiting and call('ZCARD', QUEUE .. op.keys[1]) or 0), int(me.slot)
 end
 
 -- Keeps me on one key. Returns a status unless the key already had me.

@@ -21,8 +21,10 @@ var luaFiles embed.FS
 
 // script returns the batch script and its digest, ready to be arguments.
 var script = sync.OnceValues(func() (source, digest any) {
-	// Each part goes inside a function of the one before, which builds it only when a batch needs it.
 	text := lua("prelude", "waiting", "releases", "guard", "marks", "batch")
+	text = strings.Replace(text, "--[[plain]]", lua("plain"), 1)
+	text = strings.Replace(text, "--[[general]]", lua("general"), 1)
+	// Each of these goes inside a function of the one before, to be built only when a batch needs it.
 	text = strings.Replace(text, "--[[queue]]", lua("queue", "dispatch"), 1)
 	text = strings.Replace(text, "--[[holders]]", lua("holders", "operations"), 1)
 	text = strings.Replace(text, "--[[operator]]", lua("operator"), 1)

@@ -122,7 +122,7 @@ func (b *batch) encode(config *Config, examine bool, waiterLife time.Duration) {
 
 func (b *batch) encodeOp(op *Op, keys []Key) {
 	if plainAcquire(op) {
-		kind := byte('a') // the letters are explained in lua/batch.lua
+		kind := byte('a') // the letters are explained in lua/plain.lua
 		ownTicket := op.Ticket != 0 && op.Ticket != op.Token
 		if ownTicket {
 			kind = 'c'

@@ -64,7 +64,7 @@ function operations.J(op)
   unsettled[op.keys[1]] = true
 end
 
--- The rest of a release, once batch.lua has freed the key or left it to rest for ttl ms.
+-- The rest of a release, once the key has been freed or left to rest for ttl ms.
 function operations.W(op)
   local key = op.keys[1]
   dequeue(key, waiter_of(op.value))

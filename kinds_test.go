@@ -170,6 +170,40 @@ func TestAFullSemaphoreWastesFewRounds(t *testing.T) {
 	}
 }
 
+func TestTheNextInLineGetsAPermitWhenItsMinimumHoldEnds(t *testing.T) {
+	simulate(t, func(r *rig) {
+		two := redlock.Permits(2)
+		other, c := r.warm(), r.warm()
+		r.unlock(r.lock(other, "x", two, redlock.WithMinHold(100*time.Millisecond)))
+		free := time.Now().Add(100 * time.Millisecond)
+		held := r.lock(other, "x", two)
+		first := r.arrive(r.Context(), c, two)
+		second := r.arrive(r.Context(), c, two)
+		r.unlock(held)
+		r.granted(first)
+		assert.Less(r, r.granted(second).at.Sub(free), 4*prompt)
+	})
+}
+
+// Four nodes have a free slot, but no slot is free on a majority, so the waiter's votes keep scattering.
+func TestAWaiterWhoseVotesScatterStillHearsARelease(t *testing.T) {
+	for i := range 4 {
+		simulate(t, func(r *rig) {
+			two := redlock.Permits(2)
+			a, b, c := r.warm(), r.warm(), r.warm()
+			a.Cut(3, 4)
+			b.Cut(0, 1)
+			held := r.lock(a, "x", two)
+			r.lock(b, "x", two)
+			next := r.lockLater(r.Context(), c, "x", two)
+			time.Sleep(time.Second + time.Duration(i)*70*time.Millisecond)
+			released := time.Now()
+			r.unlock(held)
+			assert.Less(r, r.granted(next).at.Sub(released), 5*prompt)
+		})
+	}
+}
+
 // Each node sees only two of the three holders, so counting on each node would admit them all.
 func TestAPermitIsTheSameSlotOnAMajority(t *testing.T) {
 	for range 8 {

@@ -1,6 +1,8 @@
 package redlock
 
 import (
+	"math"
+
 	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
 )
@@ -39,17 +41,18 @@ func (r *request) precede(l *Lease, next *line.Place) {
 
 // lookBehind notes what the nodes that granted the lock said of those who come next.
 func (r *request) lookBehind(won *round) {
+	r.spare = max(int(r.mode.Permits)-1, 0)
+	if r.mode.Shared {
+		r.spare = math.MaxInt
+	}
 	for i := range won.replies {
 		reply := &won.replies[i]
 		if reply.Rival != 0 && (r.rival == 0 || reply.Rival < r.rival) {
 			r.rival = reply.Rival
 		}
 		if granted(reply) {
-			r.spare = max(r.spare, int(reply.Spare))
+			r.spare = min(r.spare, int(reply.Spare))
 		}
-	}
-	if !r.mode.Shared {
-		r.spare = min(r.spare, max(int(r.mode.Permits)-1, 0))
 	}
 }
 

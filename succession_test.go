@@ -11,9 +11,9 @@ import (
 )
 
 // arrive starts a Lock of x, and gives it time to take its place.
-func (r *rig) arrive(ctx context.Context, p peer) <-chan outcome {
+func (r *rig) arrive(ctx context.Context, p peer, opts ...redlock.LockOption) <-chan outcome {
 	defer time.Sleep(20 * time.Millisecond)
-	return r.lockLater(ctx, p, "x")
+	return r.lockLater(ctx, p, "x", opts...)
 }
 
 // lineUp returns a lease of c's that was granted with another of its calls in line, and that call.

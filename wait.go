@@ -26,6 +26,9 @@ func (r *request) lock() (*Lease, error) {
 		}
 		return lease, nil
 	}
+	if r.early != nil {
+		last.round = r.early.round // only now that it has left can no holder bid for it
+	}
 	r.withdraw(last)
 	if err != nil {
 		return nil, err
@@ -47,10 +50,10 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 	for splits, polls := 0, 0; ; polls++ {
 		var early bid
 		if !active {
-			mayTry := r.awaitFront()
-			if early = r.takeOver(); !mayTry {
-				return nil, refusal{round: early.round, reason: reason}, nil
+			if !r.awaitFront() {
+				return nil, refusal{reason: reason}, nil
 			}
+			early = r.takeOver()
 		}
 		var lease *Lease
 		var refused refusal
@@ -95,8 +98,9 @@ func (r *request) wait(active bool) (*Lease, refusal, error) {
 		poll := r.nextPoll(refused, splits, polls)
 		if scattered {
 			// Rivals for a slot give back their votes together, so wake-ups would keep them in step.
-			r.await(time.After(poll), nil)
-			poll = 0
+			deaf := min(poll, c.backoff(min(splits, 4)))
+			r.await(time.After(deaf), nil)
+			poll -= deaf
 		}
 		if !r.awaitTurn(refused.grants(), poll) {
 			return nil, refusal{reason: reason}, nil

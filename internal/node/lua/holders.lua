@@ -93,6 +93,11 @@ local function time_left(lock, holder)
   return call('PTTL', lock.key)
 end
 
+-- The ms until the first of a group's members expires.
+local function next_expiry(lock)
+  return tonumber(call('ZRANGE', EXPIRIES .. lock.key, '0', '0', 'WITHSCORES')[2]) - now_ms
+end
+
 -- Makes a group's keys last exactly as long as its last member.
 local function fit_group(lock)
   local key = lock.key

@@ -43,7 +43,7 @@ local function obstacle(lock, me, op)
     local waiter, left = ahead_of(lock.key, op, me.class, places)
     return waiter and 'waiter ' .. waiter, left
   elseif lock.group and lock.class == me.class then
-    return occupant(lock), tonumber(call('ZRANGE', EXPIRIES .. lock.key, '0', '0', 'WITHSCORES')[2]) - now_ms
+    return occupant(lock), next_expiry(lock)
   end
   return occupant(lock), call('PTTL', lock.key)
 end
@@ -97,8 +97,14 @@ function operations.A(op)
   if mark or not me.slot then
     return mark and 'unstamped', mark, me.slot and int(me.slot)
   end
-  -- The client hears how many permits are left once every waiter has one.
-  return 'permit', room(locks[1], me.class) - (waiting and call('ZCARD', QUEUE .. op.keys[1]) or 0), int(me.slot)
+  -- The client hears how many permits are left once every waiter has one. A permit that is about to expire
+  -- wakes nobody, so it counts too: the next call then asks, and learns when.
+  local lock = locks[1]
+  local spare = room(lock, me.class) - (waiting and call('ZCARD', QUEUE .. lock.key) or 0)
+  if spare < 1 and lock.group and next_expiry(lock) < tonumber(ARGV[7]) then
+    spare = 1
+  end
+  return 'permit', spare, int(me.slot)
 end
 
 -- Keeps me on one key. Returns a status unless the key already had me.

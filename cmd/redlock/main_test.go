@@ -3,7 +3,9 @@ package main
 import (
 	"context"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -18,6 +20,12 @@ var buildDir string
 func TestMain(m *testing.M) {
 	logging.Disable()
 	os.Unsetenv(nodesVariable) // tests never use the developer's own servers
+	// Under nohup or in a background job these are ignored, and the command would inherit that.
+	for _, sig := range []os.Signal{syscall.SIGHUP, os.Interrupt} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 	goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
 		os.RemoveAll(buildDir)
 		os.Exit(code)

@@ -7,7 +7,6 @@ import (
 	"net"
 	"sync/atomic"
 	"syscall"
-	"time"
 
 	"github.com/redlock/redlock/internal/embedded"
 	"github.com/redlock/redlock/internal/freeport"
@@ -98,14 +97,7 @@ func (h *embeddedHost) listen() (listener net.Listener, err error) {
 		}
 		return listener, err
 	}
-	// A child being forked shares the old socket until it calls exec.
-	for range 100 {
-		if listener, err = net.Listen("tcp", h.address); err == nil {
-			break
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
-	return listener, err
+	return freeport.ListenAgain(h.address)
 }
 
 // newID returns 40 hexadecimal digits, the form of a run_id.

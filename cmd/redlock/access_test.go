@@ -167,7 +167,10 @@ func TestTLSWithAPrivateCAAndAClientCertificate(t *testing.T) {
 		for _, setting := range [][2]string{
 			{"tls-cert-file", server.certFile}, {"tls-key-file", server.keyFile}, {"tls-ca-cert-file", ca.certFile}, {"tls-port", port},
 		} {
-			require.NoError(t, plain.cluster.Node(i).ConfigSet(t.Context(), setting[0], setting[1]).Err(), "the server must be built with TLS")
+			// A child that another test is forking shares the closed listener until it calls exec.
+			require.EventuallyWithT(t, func(c *assert.CollectT) {
+				assert.NoError(c, plain.cluster.Node(i).ConfigSet(t.Context(), setting[0], setting[1]).Err())
+			}, 2*time.Second, 10*time.Millisecond, "the server must be built with TLS")
 		}
 		urls = append(urls, "rediss://redlock:PASSWORD@"+listener.Addr().String())
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"time"
 )
 
 // The range lies below the ports that Linux, macOS and Windows give to outgoing
@@ -27,7 +28,7 @@ func Listen() (listener net.Listener, err error) {
 }
 
 func listenAt(addr string) (net.Listener, error) {
-	reservation, err := Reserve(addr)
+	reservation, err := net.ListenPacket("udp", addr)
 	if err != nil {
 		return nil, err
 	}
@@ -37,4 +38,18 @@ func listenAt(addr string) (net.Listener, error) {
 
 // Reserve keeps Listen, in every process, from handing out addr until the result is closed. Without
 // it, the clients of a stopped server could reach a stranger. It holds the UDP port of that number.
-func Reserve(addr string) (io.Closer, error) { return net.ListenPacket("udp", addr) }
+func Reserve(addr string) (io.Closer, error) { return rebind(net.ListenPacket, "udp", addr) }
+
+// ListenAgain listens at an address that this process has just given up.
+func ListenAgain(addr string) (net.Listener, error) { return rebind(net.Listen, "tcp", addr) }
+
+// rebind keeps trying, because a child that is being forked shares a closed socket until it calls exec.
+func rebind[Socket any](bind func(network, addr string) (Socket, error), network, addr string) (socket Socket, err error) {
+	for range attempts {
+		if socket, err = bind(network, addr); err == nil {
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	return socket, err
+}

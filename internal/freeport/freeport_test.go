@@ -1,7 +1,9 @@
 package freeport
 
 import (
+	"net"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -17,4 +19,17 @@ func TestAReservedPortIsNotHandedOutWhileItsServerIsStopped(t *testing.T) {
 
 	_, err = listenAt(addr)
 	require.Error(t, err)
+}
+
+func TestReserveOutwaitsASocketThatIsAboutToClose(t *testing.T) {
+	listener, err := Listen()
+	require.NoError(t, err)
+	defer listener.Close()
+	lingering, err := net.ListenPacket("udp", listener.Addr().String())
+	require.NoError(t, err)
+	time.AfterFunc(30*time.Millisecond, func() { lingering.Close() })
+
+	reservation, err := Reserve(listener.Addr().String())
+	require.NoError(t, err)
+	require.NoError(t, reservation.Close())
 }

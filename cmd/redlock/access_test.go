@@ -71,11 +71,14 @@ func TestTheDocumentedACLIsEnoughAndAllUsed(t *testing.T) {
 	assert.Equal(t, exitBusy, r.do("run", "-n", "data", "--", "true").code)
 	useTheRestOfTheLibrary(r)
 
-	used := r.cluster.Node(0).Info(t.Context(), "commandstats").Val()
+	var used strings.Builder
+	for i := range r.nodes { // a call that a majority has decided may never reach the others
+		used.WriteString(r.cluster.Node(i).Info(t.Context(), "commandstats").Val())
+	}
 	for _, rule := range rules {
 		// A subscription is pinged only after a long silence.
 		if command, allows := strings.CutPrefix(rule, "+"); allows && command != "ping" {
-			assert.Contains(t, used, "cmdstat_"+command+":", "nothing needs %s", rule)
+			assert.Contains(t, used.String(), "cmdstat_"+command+":", "nothing needs %s", rule)
 		}
 	}
 	r.ok("doctor")

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -43,7 +44,8 @@ func start(j Job, deadline time.Time) (*group, error) {
 			signal.Notify(g.signals, sig)
 		}
 	}
-	attr := &syscall.ProcAttr{Env: j.Env, Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
+	dog.killAt(deadline)
+	attr := &syscall.ProcAttr{Env: append(slices.Clip(j.Env), dog.mark), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Setpgid: true}}
 	bindToParent(attr.Sys)
 	// In a pipeline another command may need the terminal, so there the job gets it only on demand.
 	if g.wantsTerminal = interactive(); g.wantsTerminal && g.terminal.heldBy(ownGroup()) {
@@ -54,8 +56,7 @@ func start(j Job, deadline time.Time) (*group, error) {
 		g.id, err = syscall.ForkExec("/bin/sh", append([]string{"sh", j.Path}, j.Args[1:]...), attr)
 	}
 	if err == nil {
-		dog.group = g.id
-		dog.killAt(deadline)
+		dog.watch(g.id)
 		go g.reap()
 	}
 	signal.Ignore(unix.SIGTTOU) // to write to the terminal, and take it back, from the background

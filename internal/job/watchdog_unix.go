@@ -3,12 +3,16 @@
 package job
 
 import (
+	"bytes"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,12 +25,14 @@ const watchdogArgument = "(watchdog)"
 // its own session, out of reach of what a terminal or a shell sends.
 type watchdog struct {
 	orders   *os.File
+	mark     string // an entry for the job's environment, by which to find it until its group is known
 	group    int
 	deadline time.Time
 }
 
 // order tells the watchdog to kill a group at a time on the machine's monotonic clock, or as soon as
-// the pipe closes. It replaces the one before. The zero order dismisses it.
+// the pipe closes. It replaces the one before. Group is 0 while the job is being started. The zero order
+// dismisses the watchdog.
 type order struct {
 	Group    int64
 	Deadline time.Duration
@@ -42,13 +48,14 @@ func startWatchdog() (*watchdog, error) {
 		return nil, watchdogError(err)
 	}
 	defer input.Close()
+	mark := "REDLOCK_JOB_" + rand.Text() + "=1"
 	const closed = ^uintptr(0) // so that it keeps no reader of this process's output waiting
 	attr := &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{input.Fd(), closed, closed}, Sys: &syscall.SysProcAttr{Setsid: true}}
-	if _, err := syscall.ForkExec(program, []string{os.Args[0], watchdogArgument}, attr); err != nil {
+	if _, err := syscall.ForkExec(program, []string{os.Args[0], watchdogArgument, mark}, attr); err != nil {
 		orders.Close()
 		return nil, watchdogError(err)
 	}
-	return &watchdog{orders: orders}, nil
+	return &watchdog{orders: orders, mark: mark}, nil
 }
 
 // watchdogError hides err's kind: a missing watchdog is not a missing command.
@@ -61,6 +68,13 @@ func (w *watchdog) killAt(deadline time.Time) {
 		now := monotonic()
 		w.tell(order{Group: int64(w.group), Deadline: now + time.Until(deadline)})
 	}
+}
+
+// watch names the job's group.
+func (w *watchdog) watch(group int) {
+	deadline := w.deadline
+	w.group, w.deadline = group, time.Time{}
+	w.killAt(deadline)
 }
 
 func (w *watchdog) dismiss() {
@@ -82,24 +96,46 @@ func (w *watchdog) tell(o order) {
 // ServeWatchdog must be called at the start of main, because a job's watchdog is the same program run
 // again. In such a process it never returns.
 func ServeWatchdog() {
-	if len(os.Args) != 2 || os.Args[1] != watchdogArgument {
+	if len(os.Args) != 3 || os.Args[1] != watchdogArgument {
 		return
 	}
 	signal.Ignore(forwarded...) // a signal sent to every process of this name is meant for the job
 	var last order
-	for last.Group == 0 || awaitInput(last.Deadline) {
+	for last == (order{}) || awaitInput(last.Deadline) {
 		var next order
 		if err := binary.Read(os.Stdin, binary.NativeEndian, &next); errors.Is(err, io.EOF) {
 			break
-		} else if err != nil || next.Group <= 1 {
+		} else if err != nil || next == (order{}) {
 			os.Exit(0)
 		}
 		last = next
 	}
 	if last.Group != 0 {
-		_ = unix.Kill(-int(last.Group), unix.SIGKILL) // there is nobody to tell of a failure
+		killGroup(int(last.Group))
+	} else {
+		killMarked(os.Args[2])
 	}
 	os.Exit(0)
+}
+
+func killGroup(id int) {
+	if id > 1 { // lower ids mean this process's own group, or every process
+		_ = unix.Kill(-id, unix.SIGKILL) // there is nobody to tell of a failure
+	}
+}
+
+// killMarked kills the group of each process that has mark in its environment. A job can start children
+// before this process has been told its group. It needs Linux's /proc.
+func killMarked(mark string) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ") // the pattern is valid
+	for _, path := range paths {
+		if environment, err := os.ReadFile(path); err == nil && bytes.Contains(environment, []byte(mark)) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(path))) // the kernel's names are numbers
+			if group, err := unix.Getpgid(pid); err == nil {
+				killGroup(group)
+			}
+		}
+	}
 }
 
 // awaitInput reports whether there is an order, or the end of them, to read by the deadline. One that

@@ -64,17 +64,21 @@ func watchdogError(err error) error { return fmt.Errorf("starting the watchdog: 
 func (w *watchdog) killAt(deadline time.Time) {
 	if !deadline.Equal(w.deadline) {
 		w.deadline = deadline
-		// In this order, a pause between the two readings makes the deadline earlier and never later.
-		now := monotonic()
-		w.tell(order{Group: int64(w.group), Deadline: now + time.Until(deadline)})
+		w.brief()
 	}
 }
 
 // watch names the job's group.
 func (w *watchdog) watch(group int) {
-	deadline := w.deadline
-	w.group, w.deadline = group, time.Time{}
-	w.killAt(deadline)
+	w.group = group
+	w.brief()
+}
+
+// brief sends the current group and deadline.
+func (w *watchdog) brief() {
+	// In this order, a pause between the two readings makes the deadline earlier and never later.
+	now := monotonic()
+	w.tell(order{Group: int64(w.group), Deadline: now + time.Until(w.deadline)})
 }
 
 func (w *watchdog) dismiss() {

@@ -235,3 +235,20 @@ func TestDistantNodesCostOneRoundTrip(t *testing.T) {
 		assert.Less(r, waves(), trip*11/10)
 	})
 }
+
+// A call that has queued releases by another path than one that was granted at once.
+func TestALateUnlockAfterAWaitLeavesTheNextHoldersKey(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		first := r.lock(b, "x")
+		wait := r.lockLater(r.Context(), a, "x")
+		r.awaitWaiters("x", 1)
+		r.unlock(first)
+		stale := r.granted(wait).lease
+		r.awaitKey("x", len(all))
+		r.each(r.do("SET", "x", "the next holder"), all...)
+		assert.ErrorIs(r, stale.Unlock(r.Context()), redlock.ErrLost)
+		a.Settle()
+		assert.Equal(r, len(all), r.copies("x"))
+	})
+}

@@ -1,99 +1,67 @@
 package redlock
 
 import (
-	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
 )
 
-// fixedDrift covers Redis's expiry resolution of 1 ms, and the rounding of a TTL.
-const fixedDrift = 2 * time.Millisecond
+// A lease is valid for its TTL, less the time that it took to get, less clock drift:
+//
+//	until = start + span - drift     span = min(TTL, guard)     drift = span * factor + 2 ms
+//
+// start is read from this clock before a request leaves. protocol.Validity has the arithmetic, and
+// protocol.Lease applies it to each node's vote and takes what a majority reaches.
 
-// validity is the arithmetic of how long a grant can be trusted.
-type validity struct {
-	guard       time.Duration
-	driftFactor float64
+// Two readings of one instant differ by a little, so the wall clock has moved only beyond these.
+const (
+	leastStepForward = time.Millisecond
+	leastStepBack    = 50 * time.Millisecond
+)
+
+// clock is the client's time. It runs with the monotonic clock, and also follows each step forward of the
+// wall clock, since only that shows the time for which the machine was suspended. A step may so end a lease
+// early, and none can prolong one.
+type clock struct {
+	read func() time.Time
+	base atomic.Pointer[reading]
 }
 
-// span is how long nodes vouch for a key set with the given TTL. It is capped at the guard because a
-// node that has lost the key votes again after that long.
-func (v validity) span(ttl time.Duration) time.Duration {
-	if v.guard > 0 {
-		return min(ttl, v.guard)
-	}
-	return ttl
+// reading ties the client's time to the machine's, since the wall clock last stepped.
+type reading struct {
+	machine time.Time
+	client  protocol.Time
+	stepped time.Duration // all the steps forward so far
 }
 
-// drift is how much sooner than the client's a node's clock may get through d.
-func (v validity) drift(d time.Duration) time.Duration {
-	return time.Duration(float64(d)*v.driftFactor) + fixedDrift
+func (c *clock) start(read func() time.Time) {
+	c.read = read
+	c.base.Store(&reading{machine: read(), client: 1})
 }
 
-// of is how long a lease is exclusive, counted from before its round's first request left.
-func (v validity) of(ttl time.Duration) time.Duration {
-	span := v.span(ttl)
-	return span - v.drift(span)
-}
-
-// covering is a TTL that keeps a key for at least d of the client's time.
-func (v validity) covering(d time.Duration) time.Duration {
-	if d <= 0 {
-		return 0
-	}
-	return time.Duration(float64(d+fixedDrift) / (1 - v.driftFactor))
-}
-
-// timeLeft is how long there is from now until a deadline, by whichever of the monotonic and the wall
-// clock says less. The monotonic one stands still while the machine is suspended; the wall clock can
-// be set back. Either may end a lease early, and neither can prolong it.
-func timeLeft(now, deadline time.Time) time.Duration {
-	return min(deadline.Sub(now), deadline.Round(0).Sub(now.Round(0)))
-}
-
-// millis converts a TTL for Redis, rounding up.
-func millis(d time.Duration) int64 {
-	return int64((d + time.Millisecond - 1) / time.Millisecond)
-}
-
-// nodeClock tells the time of the nodes, in µs, for tokens and tickets. The client's own wall clock
-// plays no part.
-type nodeClock struct {
-	nodes []*node.Node
-	last  atomic.Int64 // the last token proposed
-}
-
-func (c *nodeClock) known() bool {
-	return slices.ContainsFunc(c.nodes, func(n *node.Node) bool { return n.RoundTrip() > 0 })
-}
-
-// at is the median of the clocks of the nodes that have answered, and 0 until one has.
-func (c *nodeClock) at(local time.Time) int64 {
-	times := make([]int64, 0, 8)
-	for _, n := range c.nodes {
-		if micros, known := n.TimeAt(local); known {
-			times = append(times, micros)
-		}
-	}
-	if len(times) == 0 {
-		return 0
-	}
-	slices.Sort(times)
-	return times[len(times)/2]
-}
-
-// propose returns a token that the nodes will most likely accept: their time, or just above the last
-// proposal. Safety never rests on it. A last proposal far ahead means that the clocks went back.
-func (c *nodeClock) propose(nodeTime int64) int64 {
-	const maxLead = 100_000
+func (c *clock) now() protocol.Time {
 	for {
-		last, next := c.last.Load(), nodeTime
-		if last >= next && last-next < maxLead {
-			next = last + 1
+		base := c.base.Load() // before the machine's clock, or one step could be counted twice
+		machine := c.read()
+		elapsed := machine.Sub(base.machine)
+		step := time.Duration(machine.UnixNano()-base.machine.UnixNano()) - elapsed
+		if step < leastStepForward && step > -leastStepBack {
+			return base.client.Add(elapsed)
 		}
-		if c.last.CompareAndSwap(last, next) {
-			return next
+		step = max(step, 0)
+		next := &reading{machine: machine, client: base.client.Add(elapsed + step), stepped: base.stepped + step}
+		if c.base.CompareAndSwap(base, next) {
+			return next.client
 		}
 	}
 }
+
+// machineTime converts a time for the user.
+func (c *clock) machineTime(t protocol.Time) time.Time {
+	base := c.base.Load()
+	return base.machine.Add(t.Sub(base.client))
+}
+
+// stepped is how far the client's time has got ahead of the monotonic clock.
+func (c *clock) stepped() time.Duration { return c.base.Load().stepped }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
 )
 
 // The kinds of error, for [errors.Is].
@@ -105,6 +106,8 @@ func invalid(name, format string, args ...any) error {
 	return newError(name, ErrInvalid, format, args...)
 }
 
+func nilContext(name string) error { return invalid(name, "the context is nil") }
+
 func clientClosed(name string) error {
 	return newError(name, ErrClosed, "the client was closed")
 }
@@ -116,56 +119,17 @@ func (e *Error) interrupted(by ...error) *Error {
 	return &combined
 }
 
-var (
-	errNoAnswerYet = errors.New("no answer yet")
-	errKeyGone     = errors.New("does not have this lease's key")
-	errKeyRevoked  = errors.New("the lease was revoked")
-)
-
-func faultIn(reply *node.Reply) *node.Fault {
-	fault, _ := errors.AsType[*node.Fault](reply.Cause)
-	return fault
-}
-
-func obstacleIn(reply *node.Reply) *node.Obstacle {
-	obstacle, _ := errors.AsType[*node.Obstacle](reply.Cause)
-	return obstacle
-}
-
-// failure explains a decided round, as an error of the given kind.
-func (r *round) failure(name string, kind error, detail string) *Error {
-	e := &Error{Name: name, kinds: []error{kind}, detail: detail}
-	for i := range r.replies {
-		reply := &r.replies[i]
-		problem := &NodeError{Addr: r.quorum.nodes[i].Addr, State: NodeReady, Err: reply.Cause}
-		fault := faultIn(reply)
-		switch {
-		case granted(reply), reply.Status == node.Gone && r.op.Kind == node.Survey:
-			continue
-		case reply.Status == node.Gone:
-			problem.Err = errKeyGone
-		case reply.Status == node.Revoked:
-			problem.Err = errKeyRevoked
-		case fault != nil:
-			problem.State = fault.State
-		case reply.Status == node.Pending && !errors.Is(kind, ErrNoQuorum):
-			continue
-		case reply.Status == node.Pending:
-			// The round was decided without this node, but what it said last may be the real cause.
-			problem.State, problem.Err = NodeUnknown, errNoAnswerYet
-			if fault := r.quorum.nodes[i].Fault(); fault != nil {
-				problem.State, problem.Err = fault.State, fault
-			} else if r.tally.hopeless() {
-				continue // its vote would have changed nothing
-			}
-		}
-		e.Nodes = append(e.Nodes, problem)
+// nodeError gives a node's cause the state that goes with it.
+func nodeError(id protocol.NodeID, cause error) *NodeError {
+	e := &NodeError{Addr: id.String(), State: NodeReady, Err: cause}
+	if fault, ok := errors.AsType[*node.Fault](cause); ok {
+		e.State = fault.State
+	} else if _, ok := errors.AsType[*protocol.Duplicate](cause); ok {
+		e.State = NodeUnfit
+	} else if errors.Is(cause, errNoAnswerYet) {
+		e.State = NodeUnknown
 	}
 	return e
-}
-
-func (r *round) noQuorum(name string) *Error {
-	return r.failure(name, ErrNoQuorum, fmt.Sprintf("%d of %d nodes must agree", r.tally.majority, len(r.replies)))
 }
 
 // futile reports whether so many nodes are unfit that waiting cannot bring a majority.
@@ -176,5 +140,5 @@ func (e *Error) futile(nodes int) bool {
 			fit--
 		}
 	}
-	return fit < majorityOf(nodes)
+	return !protocol.Enough(fit, nodes)
 }

@@ -4,38 +4,41 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"slices"
 	"strings"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
-// The restart guard itself is enforced on each node, by internal/node/lua/guard.lua. The client's part
+// The restart guard itself is enforced on each node, by internal/wire/lua/guard.lua. The client's part
 // is to spare first users the wait.
 
 // survey asks the nodes whether they are fresh.
-func (c *Client) survey(ctx context.Context, decided rule) *round {
-	return c.quorum.start(&round{rule: decided, op: node.Op{Kind: node.Survey}}).wait(ctx)
+func (c *Client) survey(ctx context.Context, rule protocol.Rule) *round {
+	return c.quorum.ask(&round{rule: rule, op: node.Op{Op: wire.Op{Verb: wire.Survey}}}).wait(ctx, c.open)
 }
 
 // skipGuard lets the nodes vote at once if every one of them is fresh: new to this library, up for
 // longer than the guard, and never flushed, evicting or promoted. Then none can have backed a lease.
 // One fresh node proves nothing, since it may have just replaced a node that did. It reports whether
 // the refused round is worth repeating.
-func (c *Client) skipGuard(ctx context.Context, refused *round) bool {
-	if refused == nil || !slices.ContainsFunc(refused.replies, isFresh) {
+func (c *Client) skipGuard(ctx context.Context, refused *protocol.Ballot) bool {
+	if !slices.ContainsFunc(refused.Votes, isFresh) {
 		return false
 	}
-	surveyed := c.survey(ctx, func(t tally, replies []node.Reply) bool { return t.yes+t.pending < len(replies) })
-	if surveyed.tally.yes < len(surveyed.replies) {
+	surveyed := c.survey(ctx, protocol.UntilUnanimousOrNot)
+	if !surveyed.ballot.Unanimous() {
 		return false
 	}
 	var servers []string
 	for _, reply := range surveyed.replies {
-		if reply.Server == nil {
+		if reply.RunID == "" {
 			return false
 		}
-		servers = append(servers, *reply.Server)
+		servers = append(servers, reply.RunID)
 	}
 	slices.Sort(servers)
 	members := strings.Join(servers, " ")
@@ -48,11 +51,11 @@ func (c *Client) skipGuard(ctx context.Context, refused *round) bool {
 			return false
 		}
 	}
-	c.quorum.start(&round{rule: untilAll, op: node.Op{Kind: node.Adopt, Value: cohort, From: members}}).wait(ctx)
+	c.quorum.ask(&round{rule: protocol.UntilAll, op: node.Op{Op: wire.Op{Verb: wire.Adopt, Value: cohort, Other: members}}}).wait(ctx, c.open)
 	return true
 }
 
-func isFresh(reply node.Reply) bool {
-	fault := faultIn(&reply)
-	return fault != nil && fault.Fresh
+func isFresh(vote protocol.Vote) bool {
+	fault, ok := errors.AsType[*node.Fault](vote.Cause)
+	return ok && fault.Fresh
 }

@@ -6,10 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 // Health is how fit the nodes are to hold locks.
@@ -37,33 +38,33 @@ type NodeHealth struct {
 // Health examines every node, waiting up to the node timeout for each. It changes nothing and needs no
 // CONFIG. The error is an [ErrNoQuorum] if no lock could be granted now; the report is complete even then.
 func (c *Client) Health(ctx context.Context) (Health, error) {
-	if c.open.Err() != nil {
-		return Health{}, clientClosed("")
+	if err := c.usable(ctx, ""); err != nil {
+		return Health{}, err
 	}
-	probe := node.NewClaim([]node.Key{node.NewKey(c.prefix + "redlock health probe")})
-	examined := c.quorum.start(&round{rule: untilAll, insist: true, op: node.Op{Kind: node.Examine, Claim: probe}}).wait(ctx)
+	probe := wire.Op{Verb: wire.Examine, Keys: []wire.Key{wire.NewKey(c.prefix + "redlock health probe")}}
+	examined := c.quorum.ask(&round{rule: protocol.UntilAll, insist: true, op: node.Op{Op: probe}}).wait(ctx, c.open)
 	// The first exchange may have included a handshake, which says little about latency or clocks.
 	c.look(ctx)
 
-	allFresh := !slices.ContainsFunc(examined.replies, func(reply node.Reply) bool { return !isFresh(reply) })
-	health := Health{Nodes: make([]NodeHealth, len(c.quorum.nodes)), Spare: -c.quorum.majority()}
-	var checks sync.WaitGroup
-	for i, reply := range examined.replies {
+	votes := examined.ballot.Votes
+	allFresh := !slices.ContainsFunc(votes, func(vote protocol.Vote) bool { return !isFresh(vote) })
+	health := Health{Nodes: make([]NodeHealth, len(votes))}
+	c.quorum.each(func(n *node.Node) {
+		i := slices.IndexFunc(votes, func(vote protocol.Vote) bool { return vote.Node == n.ID })
+		cause := votes[i].Cause
 		if allFresh {
-			reply.Cause = nil // first use will skip the guard
+			cause = nil // first use will skip the guard
 		}
-		checks.Go(func() { health.Nodes[i] = c.nodeHealth(ctx, c.quorum.nodes[i], reply) })
-	}
-	checks.Wait()
+		health.Nodes[i] = c.nodeHealth(ctx, n, cause, examined.replies[n.ID].Report)
+	})
 
-	unfit := newError("", ErrNoQuorum, "%d of %d nodes must be ready", c.quorum.majority(), len(health.Nodes))
+	unfit := newError("", ErrNoQuorum, "%d of %d nodes must be ready", protocol.Majority(len(votes)), len(votes))
 	for _, n := range health.Nodes {
-		if n.State == NodeReady {
-			health.Spare++
-		} else {
+		if n.State != NodeReady {
 			unfit.Nodes = append(unfit.Nodes, &NodeError{Addr: n.Addr, State: n.State, Err: errors.New(n.Problems[0])})
 		}
 	}
+	health.Spare = protocol.Spare(len(votes)-len(unfit.Nodes), len(votes))
 	switch {
 	case ctx.Err() != nil:
 		return health, fmt.Errorf("redlock: %w", ctx.Err())
@@ -73,27 +74,31 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 	return health, nil
 }
 
-func (c *Client) nodeHealth(ctx context.Context, n *node.Node, reply node.Reply) NodeHealth {
-	h := NodeHealth{Addr: n.Addr, State: NodeReady}
-	if fault := faultIn(&reply); fault != nil {
-		h.State, h.GuardLeft, h.Problems = fault.State, fault.Left, []string{fault.Error()}
-	} else if reply.Report == nil {
-		h.State, h.Problems = NodeUnknown, []string{errNoAnswerYet.Error()}
+func (c *Client) nodeHealth(ctx context.Context, n *node.Node, cause error, report *wire.Report) NodeHealth {
+	h := NodeHealth{Addr: n.ID.String(), State: NodeReady}
+	if cause == nil && report == nil {
+		cause = errNoAnswerYet
 	}
-	if reply.Report == nil {
+	if cause != nil {
+		h.State, h.Problems = nodeError(n.ID, cause).State, []string{cause.Error()}
+	}
+	if fault, ok := errors.AsType[*node.Fault](cause); ok {
+		h.GuardLeft = fault.Left
+	}
+	if report == nil {
 		return h
 	}
-	server, now := reply.Report.Server(), c.now()
+	server, now := node.Diagnose(report.Examination()), c.clock.now()
 	nodeTime, _ := n.TimeAt(now)
 	h.Version, h.Latency = server.Version, n.RoundTrip()
-	h.ClockSkew = time.Duration(nodeTime-c.clock.at(now)) * time.Microsecond
+	h.ClockSkew = time.Duration(nodeTime-c.quorum.timeAt(now)) * time.Microsecond
 	h.Problems = append(h.Problems, server.Problems...)
 	if server.Blocked != node.Unknown && h.State == NodeReady {
 		h.State = server.Blocked
 	}
 
 	// Tokens survive a loss of data only while no two clocks are more than half a guard apart.
-	tolerance := cmp.Or(c.guard, defaultGuard) / 2
+	tolerance := cmp.Or(c.validity.Guard, defaultGuard) / 2
 	if h.ClockSkew.Abs() > tolerance/2 {
 		h.Problems = append(h.Problems, fmt.Sprintf(
 			"its clock is %v off the other nodes', and tokens could fall after a restart; keep the clocks within %v of each other with NTP",

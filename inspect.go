@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 // Kind is a kind of lock.
@@ -20,7 +22,7 @@ const (
 	KindForeign Kind = "foreign" // a key that this library did not write, such as redsync's
 )
 
-func kindOf(mode node.Mode) Kind {
+func kindOf(mode protocol.Mode) Kind {
 	switch {
 	case mode.Shared:
 		return KindRead
@@ -59,81 +61,85 @@ type NodeView struct {
 	Waiters int
 }
 
-// operatorPatience is how long the operator's calls wait for the last nodes once a majority has answered.
-func (c *Client) operatorPatience() time.Duration {
-	return 50*time.Millisecond + 4*c.quorum.roundTrip()
+// question returns a round for the operator's calls, which wait a little for the last nodes once a majority
+// has answered.
+func (c *Client) question(op wire.Op) *round {
+	return c.quorum.ask(&round{rule: protocol.UntilAll, patience: 50*time.Millisecond + 4*c.quorum.roundTrip(), op: node.Op{Op: op}})
 }
 
 // look finds out which nodes answer.
 func (c *Client) look(ctx context.Context) *round {
-	return c.quorum.start(&round{rule: untilAll, patience: c.operatorPatience(), op: node.Op{Kind: node.Look}}).wait(ctx)
+	return c.question(wire.Op{Verb: wire.Look}).wait(ctx, c.open)
 }
 
 // ask sends an operation on one name to every node.
-func (c *Client) ask(kind node.Kind, name, from string, patience time.Duration) (*round, error) {
+func (c *Client) ask(ctx context.Context, name string, op wire.Op) (*round, error) {
 	key, err := c.key(name)
-	if err != nil {
+	if err = cmp.Or(err, c.usable(ctx, name)); err != nil {
 		return nil, err
 	}
-	if c.open.Err() != nil {
-		return nil, clientClosed(name)
-	}
-	op := node.Op{Kind: kind, Claim: node.NewClaim([]node.Key{key}), From: from}
-	return c.quorum.start(&round{rule: untilAll, patience: patience, op: op}), nil
-}
-
-// unheard returns the error of a round in which no majority voted, or nil.
-func (r *round) unheard(ctx context.Context, name string) error {
-	switch {
-	case r.tally.heard():
-		return nil
-	case ctx.Err() != nil:
-		return r.noQuorum(name).interrupted(ctx.Err())
-	}
-	return r.noQuorum(name)
+	op.Keys = []wire.Key{key}
+	return c.question(op), nil
 }
 
 // Inspect reports who holds a name and how many wait for it. It changes nothing. With [ErrNoQuorum] it
 // still returns the views of the nodes that answered.
 func (c *Client) Inspect(ctx context.Context, name string) (State, error) {
-	asked, err := c.ask(node.Inspect, name, "", c.operatorPatience())
+	inspected, err := c.ask(ctx, name, wire.Op{Verb: wire.Inspect})
 	if err != nil {
 		return State{}, err
 	}
-	return stateOf(name, asked.wait(ctx)), asked.unheard(ctx, name)
+	return sight(inspected.wait(ctx, c.open)).state(name), inspected.unheard(ctx, name)
 }
 
-func stateOf(name string, asked *round) State {
-	state := State{Name: name, Nodes: make([]NodeView, len(asked.replies))}
-	copies, unsure := map[string][]Holder{}, 0
-	for i, reply := range asked.replies {
-		n, view := asked.quorum.nodes[i], &state.Nodes[i]
-		view.Addr = n.Addr
-		if reply.Status != node.Done || n.Fault() != nil {
-			unsure++
+// sighting is what a round of Inspect saw.
+type sighting struct {
+	views  []NodeView
+	copies map[string][]Holder // of each owner or foreign value, one for each node that has it
+	unsure int                 // nodes that said nothing, or may have lost data
+}
+
+func sight(inspected *round) sighting {
+	s := sighting{copies: map[string][]Holder{}}
+	for _, vote := range inspected.ballot.Votes {
+		view := NodeView{Addr: vote.Node.String()}
+		if !vote.Granted() || inspected.quorum.node(vote.Node).Fault() != nil {
+			s.unsure++
 		}
-		if reply.Status != node.Done {
-			view.Err = cmp.Or(reply.Cause, errNoAnswerYet)
-			continue
+		var occupants []wire.Occupant
+		if vote.Granted() {
+			occupants, view.Waiters = inspected.replies[vote.Node].Report.Lock()
+		} else {
+			view.Err = cmp.Or(vote.Cause, errNoAnswerYet)
 		}
-		var occupants []node.Occupant
-		occupants, view.Waiters = reply.Report.Lock()
-		state.Waiters = max(state.Waiters, view.Waiters)
 		for _, occupant := range occupants {
 			holder := holderOf(occupant)
-			view.Holders, copies[occupant.ID] = append(view.Holders, holder), append(copies[occupant.ID], holder)
+			view.Holders, s.copies[occupant.ID] = append(view.Holders, holder), append(s.copies[occupant.ID], holder)
 		}
+		s.views = append(s.views, view)
 	}
-	for _, same := range copies {
-		if len(same)+unsure >= asked.tally.majority {
-			state.Holders = append(state.Holders, merge(same, asked.tally.majority))
+	return s
+}
+
+func (s sighting) mayHold(copies []Holder) bool {
+	return protocol.Enough(len(copies)+s.unsure, len(s.views))
+}
+
+func (s sighting) state(name string) State {
+	state := State{Name: name, Nodes: s.views}
+	for _, view := range s.views {
+		state.Waiters = max(state.Waiters, view.Waiters)
+	}
+	for _, copies := range s.copies {
+		if s.mayHold(copies) {
+			state.Holders = append(state.Holders, merge(copies, len(s.views)))
 		}
 	}
 	slices.SortFunc(state.Holders, func(a, b Holder) int { return cmp.Compare(a.Token, b.Token) })
 	return state
 }
 
-func holderOf(o node.Occupant) Holder {
+func holderOf(o wire.Occupant) Holder {
 	if o.Foreign != "" {
 		return Holder{Kind: KindForeign, Label: o.Foreign, TimeLeft: o.Left}
 	}
@@ -144,41 +150,13 @@ func holderOf(o node.Occupant) Holder {
 }
 
 // merge makes one holder of the nodes' copies. It lasts as long as a majority of them do.
-func merge(copies []Holder, majority int) Holder {
-	slices.SortFunc(copies, func(a, b Holder) int { return cmp.Compare(uint64(b.TimeLeft), uint64(a.TimeLeft)) }) // never is longest
-	merged := copies[min(majority, len(copies))-1]
+func merge(copies []Holder, nodes int) Holder {
+	merged := protocol.AtLeast(copies, nodes, func(a, b Holder) int {
+		return cmp.Compare(uint64(a.TimeLeft), uint64(b.TimeLeft)) // never is longest
+	})
 	for _, holder := range copies {
 		merged.Token = max(merged.Token, holder.Token)
 		merged.Revoked = merged.Revoked || holder.Revoked
 	}
 	return merged
-}
-
-// Revoke takes a name away from its holders, safely. Their keys can no longer be renewed, and stay until
-// each holder has unlocked, or the time it was promised has run out: at most a restart guard.
-// Revoke does not wait for that. A free name is no error; a foreign key is left alone, with [ErrBusy].
-func (c *Client) Revoke(ctx context.Context, name string) error { return c.revoke(ctx, name, "") }
-
-// ForceRevoke deletes the holders' keys at once. A holder that is alive goes on believing that it has
-// the lock until its next renewal, so there can be two: only fencing tokens protect the resource then.
-func (c *Client) ForceRevoke(ctx context.Context, name string) error {
-	return c.revoke(ctx, name, "force")
-}
-
-func (c *Client) revoke(ctx context.Context, name, force string) error {
-	asked, err := c.ask(node.Revoke, name, force, c.operatorPatience())
-	if err != nil {
-		return err
-	}
-	if err := asked.wait(ctx).unheard(ctx, name); err != nil || asked.tally.won() {
-		return err
-	}
-	switch t := asked.tally; {
-	case t.yes == 0 && slices.ContainsFunc(asked.replies, func(reply node.Reply) bool { return reply.Status == node.Busy }):
-		return asked.failure(name, ErrBusy, "only this library's locks can be revoked")
-	case t.yes > 0 && t.yes+t.no < len(asked.replies):
-		// A holder that cannot hear these nodes could carry on with the others.
-		return asked.failure(name, ErrNoQuorum, "only a minority of nodes had the lock, and others did not answer; try again")
-	}
-	return nil
 }

@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"hash/fnv"
 	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
@@ -58,16 +57,16 @@ func And(names ...string) LockOption {
 	return lockOption(func(t *terms) { t.also = append(t.also, names...) })
 }
 
-// WithMaxHold ends the lease d after it is granted, even if its holder is stuck or extends it. A longer
-// minimum hold still keeps the name taken.
+// WithMaxHold ends the lease d after it is granted, even if its holder is stuck, extends it or crashes.
+// A longer minimum hold still keeps the name taken.
 func WithMaxHold(d time.Duration) LockOption {
-	return lockOption(func(t *terms) { t.maxHold = d })
+	return lockOption(func(t *terms) { t.MaxHold = d })
 }
 
 // WithMinHold keeps the name taken for d after the grant, even if the holder unlocks or crashes
 // sooner. With [Client.TryLock], it makes a cron job run once a tick across hosts whose clocks differ.
 func WithMinHold(d time.Duration) LockOption {
-	return lockOption(func(t *terms) { t.minHold = d })
+	return lockOption(func(t *terms) { t.MinHold = d })
 }
 
 // Stripe returns the name of key's segment, out of n, of a resource that is too hot for one lock. It
@@ -75,46 +74,43 @@ func WithMinHold(d time.Duration) LockOption {
 // result fails with [ErrInvalid].
 func Stripe(name, key string, n int) string {
 	if n < 1 {
-		return fmt.Sprintf("%s Stripe needs at least one segment, not %d", node.ReservedPrefix, n)
+		return fmt.Sprintf("%s Stripe needs at least one segment, not %d", wire.ReservedPrefix, n)
 	}
-	hash := fnv.New64a()
-	hash.Write([]byte(key))
-	sum := hash.Sum64()
-	return name + ":" + strconv.FormatUint((sum^sum>>32)%uint64(n), 10)
+	return name + ":" + strconv.FormatUint(wire.Hash(key)%uint64(n), 10)
 }
 
-// resolve works out the request's mode, names and keys from its kind.
-func (r *request) resolve() error {
-	if r.mode.Shared = r.shared; r.permits != nil {
-		switch permits := *r.permits; {
+// resolve works out the call's mode, names and keys from its kind.
+func (c *call) resolve() error {
+	if c.mode.Shared = c.shared; c.permits != nil {
+		switch permits := *c.permits; {
 		case permits < 1 || permits > maxPermits:
-			return invalid(r.name, "Permits(%d) is not between 1 and %d", permits, maxPermits)
-		case r.shared:
-			return invalid(r.name, "Permits does not go with Shared")
-		case len(r.also) > 0:
-			return invalid(r.name, "Permits does not go with And")
+			return invalid(c.name, "Permits(%d) is not between 1 and %d", permits, maxPermits)
+		case c.shared:
+			return invalid(c.name, "Permits does not go with Shared")
+		case len(c.also) > 0:
+			return invalid(c.name, "Permits does not go with And")
 		}
-		r.mode.Permits = int32(*r.permits)
-		r.slot = rand.Int32N(r.mode.Permits)
+		c.mode.Permits = int32(*c.permits)
+		c.slot = rand.Int32N(c.mode.Permits)
 	}
-	names := []string{r.name}
-	if len(r.also) > 0 {
+	names := []string{c.name}
+	if len(c.also) > 0 {
 		// Sorted, so that calls for the same names agree on which one blocks them.
-		r.also = slices.Compact(slices.Sorted(slices.Values(append(r.also, r.name))))
-		names = r.also
+		c.also = slices.Compact(slices.Sorted(slices.Values(append(c.also, c.name))))
+		names = c.also
 	}
 	if len(names) > maxNames {
-		return invalid(r.name, "%d names are too many for one lease; the limit is %d", len(names), maxNames)
+		return invalid(c.name, "%d names are too many for one lease; the limit is %d", len(names), maxNames)
 	}
-	r.keys = r.oneKey[:0]
+	c.keys = c.oneKey[:0]
 	for _, name := range names {
-		key, err := r.client.key(name)
+		key, err := c.client.key(name)
 		if err != nil {
 			return err
 		}
-		r.keys = append(r.keys, key)
+		c.keys = append(c.keys, key)
 	}
-	r.place.Key, r.place.Mode = cmp.Or(strings.Join(r.also, "\x00"), r.name), r.mode
+	c.waiter.place.Key, c.waiter.place.Mode = cmp.Or(strings.Join(c.also, "\x00"), c.name), c.mode
 	return nil
 }
 
@@ -122,24 +118,27 @@ func (r *request) resolve() error {
 // shared from the moment of the call, even if it then fails with [ErrNoQuorum]. It is refused while a
 // re-entry is open.
 func (l *Lease) Downgrade(ctx context.Context) error {
-	if err := l.share(); err != nil {
+	if err := l.usable(ctx); err != nil {
 		return err
 	}
-	return l.renewNow(ctx, 0)
+	if err := l.grant.share(l); err != nil {
+		return err
+	}
+	return l.grant.extend(ctx, 0)
 }
 
-func (l *Lease) share() error {
-	l.enter()
-	defer l.exit()
+func (g *grant) share(l *Lease) error {
+	g.lock()
+	defer g.mu.Unlock()
 	if err := l.checkAlone("downgrade"); err != nil {
 		return err
 	}
 	if !l.mode.Exclusive() {
 		return invalid(l.name, "only a write lease can be downgraded")
 	}
-	holder, _ := node.ParseHolder(l.value)
+	holder, _ := wire.ParseHolder(g.value)
 	l.mode.Shared, holder.Mode.Shared = true, true
-	l.value = holder.Value()
-	l.admitSuccessor()
+	g.value = holder.Value()
+	g.admitSuccessor()
 	return nil
 }

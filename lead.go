@@ -16,12 +16,12 @@ func (c *Client) Lead(ctx context.Context, name string, fn func(context.Context,
 		return invalid(name, "the function is nil")
 	}
 	for {
-		lease, err := c.Lock(ctx, name, opts...)
+		lease, err := c.take(ctx, name, opts, runs)
 		if err != nil {
 			return err
 		}
 		var deposed bool
-		err = lease.run(ctx, func(ctx context.Context, lease *Lease) error {
+		err = runUnder(ctx, lease, func(ctx context.Context, lease *Lease) error {
 			defer func() { deposed = errors.Is(lease.Err(), ErrLost) }()
 			return fn(ctx, lease)
 		})

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
@@ -17,26 +19,25 @@ var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`
 // repeats a name. Any string key with an expiry looks like a foreign lock. An error ends the sequence.
 func (c *Client) List(ctx context.Context, pattern string) iter.Seq2[State, error] {
 	return func(yield func(State, error) bool) {
-		if c.open.Err() != nil {
-			yield(State{}, clientClosed(""))
+		if err := c.usable(ctx, ""); err != nil {
+			yield(State{}, err)
 			return
 		}
-		looked := c.look(ctx)
-		// A copy, because failed scans are counted into it while late replies may still read the round.
-		reached := &round{quorum: &c.quorum, replies: slices.Clone(looked.replies), tally: looked.tally}
+		// A ballot of its own, because failed scans are counted into it while late votes may still read the other.
+		reached := &round{quorum: &c.quorum}
+		reached.ballot.Open(c.quorum.ids)
+		for _, vote := range c.look(ctx).ballot.Votes {
+			reached.ballot.Cast(&vote)
+		}
 		l := listing{client: c, ctx: ctx, pattern: globEscaper.Replace(c.prefix) + cmp.Or(pattern, "*"), yield: yield}
-		for i, n := range c.quorum.nodes {
-			if !reached.tally.heard() {
-				break
-			}
-			if reached.replies[i].Status != node.Done {
+		for _, vote := range reached.ballot.Votes {
+			if !reached.ballot.Heard() || !vote.Granted() {
 				continue
 			}
-			if fault := l.scan(n); l.stopped {
+			if fault := l.scan(c.quorum.node(vote.Node)); l.stopped {
 				return
 			} else if fault != nil {
-				reached.replies[i] = node.Reply{Status: node.Failed, Cause: fault}
-				reached.tally = count(reached.replies)
+				reached.ballot.Cast(&protocol.Vote{Node: vote.Node, Answer: protocol.Failed, Cause: fault})
 			}
 		}
 		if err := reached.unheard(ctx, ""); err != nil {
@@ -84,7 +85,7 @@ func (l *listing) page(keys []string) bool {
 		if _, err := l.client.key(name); err != nil {
 			continue // no lock can have this name
 		}
-		asked, err := l.client.ask(node.Inspect, name, "", l.client.operatorPatience())
+		asked, err := l.client.ask(l.ctx, name, wire.Op{Verb: wire.Inspect})
 		if err != nil {
 			l.yield(State{}, err)
 			return false
@@ -92,14 +93,14 @@ func (l *listing) page(keys []string) bool {
 		names, rounds = append(names, name), append(rounds, asked)
 	}
 	for i, asked := range rounds {
-		if err := asked.wait(l.ctx).unheard(l.ctx, names[i]); err != nil {
-			if slices.ContainsFunc(asked.replies, deniedKey) {
+		if err := asked.wait(l.ctx, l.client.open).unheard(l.ctx, names[i]); err != nil {
+			if slices.ContainsFunc(asked.ballot.Votes, deniedKey) {
 				continue
 			}
 			l.yield(State{}, err)
 			return false
 		}
-		state := stateOf(names[i], asked)
+		state := sight(asked).state(names[i])
 		isLock := slices.ContainsFunc(state.Holders, func(h Holder) bool { return h.Kind != KindForeign || h.TimeLeft >= 0 })
 		if isLock && !l.yield(state, nil) {
 			return false
@@ -109,7 +110,4 @@ func (l *listing) page(keys []string) bool {
 }
 
 // deniedKey reports whether a node ran the batch but would not show this key: SCAN ignores ACLs.
-func deniedKey(reply node.Reply) bool {
-	fault := faultIn(&reply)
-	return fault != nil && fault.Denied() && reply.Server != nil
-}
+func deniedKey(vote protocol.Vote) bool { return node.IsDenied(vote.Cause) && vote.Server != 0 }

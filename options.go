@@ -9,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
 	"github.com/redlock/redlock/internal/seam"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
@@ -35,25 +36,22 @@ type LockOption interface {
 }
 
 type config struct {
-	validity
+	validity    protocol.Validity
 	prefix      string
 	nodeTimeout time.Duration
 	tls         *tls.Config
 	logger      *slog.Logger
 	observers   []Observer
-	now         func() time.Time
+	readClock   func() time.Time
 	defaults    terms
 }
 
 // terms is what a call asks for, apart from the name.
 type terms struct {
-	ttl       time.Duration
-	noRenewal bool
-	label     string
-	maxHold   time.Duration
-	longWait  time.Duration
-	longHold  time.Duration
-	minHold   time.Duration
+	protocol.Terms
+	label    string
+	longWait time.Duration
+	longHold time.Duration
 	kind
 }
 
@@ -67,14 +65,14 @@ func (o lockOption) configure(c *config) { o(&c.defaults) }
 func (o lockOption) adjust(t *terms)     { o(t) }
 
 func init() {
-	seam.WithClock = func(now func() time.Time) any { return clientOption(func(c *config) { c.now = now }) }
+	seam.WithClock = func(now func() time.Time) any { return clientOption(func(c *config) { c.readClock = now }) }
 }
 
 // WithRestartGuard sets how long a node that may have lost locks is kept from voting; the default is
 // 10 s. It is also the longest outage that a lease rides out, whatever its TTL. All clients of a node
 // must agree on it. 0 turns the guard off, and then one restart can give a lock two holders.
 func WithRestartGuard(d time.Duration) Option {
-	return clientOption(func(c *config) { c.guard = d })
+	return clientOption(func(c *config) { c.validity.Guard = d })
 }
 
 // WithPrefix puts s before every name to make its Redis key. There is none by default.
@@ -85,7 +83,7 @@ func WithPrefix(s string) Option {
 // WithDriftFactor sets how much faster than the client's a node's clock may run, from 0 to 0.5. The
 // default is 0.01. That share of a lease, and 2 ms more, is given up.
 func WithDriftFactor(f float64) Option {
-	return clientOption(func(c *config) { c.driftFactor = f })
+	return clientOption(func(c *config) { c.validity.DriftFactor = f })
 }
 
 // WithNodeTimeout sets how long a node may take over one request before it counts as down; the
@@ -102,20 +100,20 @@ func WithTLSConfig(tlsConfig *tls.Config) Option {
 
 // WithLogger sets where the client logs: lost leases, thresholds and changes of a node's state as
 // warnings, and every acquisition, renewal and release at debug level. Without it, the warnings go to
-// [slog.Default].
+// [slog.Default]. Like an [Observer], it is called from a goroutine of its own and holds up no lock.
 func WithLogger(logger *slog.Logger) Option {
 	return clientOption(func(c *config) { c.logger = logger })
 }
 
 // WithTTL sets how long the lock outlives a holder that crashes; the default is 10 s.
 func WithTTL(d time.Duration) LockOption {
-	return lockOption(func(t *terms) { t.ttl = d })
+	return lockOption(func(t *terms) { t.TTL = d })
 }
 
 // WithoutRenewal makes the lease end at its TTL unless it is extended. By default a lease is renewed
 // until it is unlocked.
 func WithoutRenewal() LockOption {
-	return lockOption(func(t *terms) { t.noRenewal = true })
+	return lockOption(func(t *terms) { t.NoRenewal = true })
 }
 
 // WithLabel sets how the holder is described to others, in up to 512 bytes. The default is host:pid.
@@ -126,10 +124,10 @@ func WithLabel(s string) LockOption {
 func newConfig(opts []Option) (config, error) {
 	host, _ := os.Hostname() // a label without it still has the pid
 	c := config{
-		validity:    validity{guard: defaultGuard, driftFactor: defaultDriftFactor},
+		validity:    protocol.Validity{Guard: defaultGuard, DriftFactor: defaultDriftFactor},
 		nodeTimeout: defaultNodeTimeout,
-		now:         time.Now,
-		defaults:    terms{ttl: defaultTTL, label: fmt.Sprintf("%s:%d", host, os.Getpid())},
+		readClock:   time.Now,
+		defaults:    terms{Terms: protocol.Terms{TTL: defaultTTL}, label: fmt.Sprintf("%s:%d", host, os.Getpid())},
 	}
 	for _, opt := range opts {
 		if opt == nil {
@@ -137,13 +135,13 @@ func newConfig(opts []Option) (config, error) {
 		}
 		opt.configure(&c)
 	}
-	switch {
-	case !(c.driftFactor >= 0 && c.driftFactor <= maxDriftFactor):
-		return c, invalid("", "the drift factor %v is not between 0 and %v", c.driftFactor, maxDriftFactor)
-	case c.guard < 0 || c.guard > maxDuration:
-		return c, invalid("", "the restart guard %v is not between 0 and a year", c.guard)
-	case c.guard > 0 && c.of(c.guard) <= 0:
-		return c, invalid("", "clock drift would consume the whole restart guard of %v", c.guard)
+	switch guard, drift := c.validity.Guard, c.validity.DriftFactor; {
+	case !(drift >= 0 && drift <= maxDriftFactor):
+		return c, invalid("", "the drift factor %v is not between 0 and %v", drift, maxDriftFactor)
+	case guard < 0 || guard > maxDuration:
+		return c, invalid("", "the restart guard %v is not between 0 and a year", guard)
+	case guard > 0 && c.validity.Of(guard) <= 0:
+		return c, invalid("", "clock drift would consume the whole restart guard of %v", guard)
 	case c.nodeTimeout < time.Millisecond || c.nodeTimeout > maxDuration:
 		return c, invalid("", "the node timeout %v is not between 1ms and a year", c.nodeTimeout)
 	case slices.Contains(c.observers, nil):
@@ -152,10 +150,10 @@ func newConfig(opts []Option) (config, error) {
 		return c, invalid("", "Reentrant, Shared, Permits and And belong to one call, and cannot be a client's default")
 	case len(c.prefix) > maxNameBytes:
 		return c, invalid("", "the prefix is %d bytes; the limit is %d", len(c.prefix), maxNameBytes)
-	case strings.HasPrefix(c.prefix, node.ReservedPrefix):
-		return c, invalid("", "the prefix %q is reserved", node.ReservedPrefix)
+	case strings.HasPrefix(c.prefix, wire.ReservedPrefix):
+		return c, invalid("", "the prefix %q is reserved", wire.ReservedPrefix)
 	}
-	c.guard = time.Duration(millis(c.guard)) * time.Millisecond
+	c.validity.Guard = time.Duration(wire.Millis(c.validity.Guard)) * time.Millisecond
 	return c, c.checkTerms("", &c.defaults)
 }
 
@@ -163,34 +161,34 @@ func (c *config) checkTerms(name string, t *terms) error {
 	if len(t.label) > maxLabelBytes {
 		return invalid(name, "the label is %d bytes; the limit is %d", len(t.label), maxLabelBytes)
 	}
-	for _, hold := range [...]time.Duration{t.maxHold, t.minHold, t.longWait, t.longHold} {
+	for _, hold := range [...]time.Duration{t.MaxHold, t.MinHold, t.longWait, t.longHold} {
 		if hold != 0 && (hold < time.Millisecond || hold > maxDuration) {
 			return invalid(name, "a threshold or hold of %v is not between 1ms and a year", hold)
 		}
 	}
-	return c.checkTTL(name, t.ttl)
+	return c.checkTTL(name, t.TTL)
 }
 
 func (c *config) checkTTL(name string, ttl time.Duration) error {
 	switch {
 	case ttl <= 0 || ttl > maxDuration:
 		return invalid(name, "the TTL %v must be positive and at most a year", ttl)
-	case c.of(ttl) <= 0:
+	case c.validity.Of(ttl) <= 0:
 		return invalid(name, "clock drift would consume the whole TTL of %v; did you leave out a unit such as time.Second?", ttl)
 	}
 	return nil
 }
 
 // key returns the Redis key of a name.
-func (c *config) key(name string) (node.Key, error) {
+func (c *config) key(name string) (wire.Key, error) {
 	key := c.prefix + name
 	switch {
 	case name == "":
-		return node.Key{}, invalid("", "the lock's name is empty")
+		return wire.Key{}, invalid("", "the lock's name is empty")
 	case len(name) > maxNameBytes:
-		return node.Key{}, invalid(name, "the name is %d bytes; the limit is %d", len(name), maxNameBytes)
-	case strings.HasPrefix(key, node.ReservedPrefix) || strings.HasPrefix(name, node.ReservedPrefix):
-		return node.Key{}, invalid(name, "names and keys that start with %q are reserved", node.ReservedPrefix)
+		return wire.Key{}, invalid(name, "the name is %d bytes; the limit is %d", len(name), maxNameBytes)
+	case strings.HasPrefix(key, wire.ReservedPrefix) || strings.HasPrefix(name, wire.ReservedPrefix):
+		return wire.Key{}, invalid(name, "names and keys that start with %q are reserved", wire.ReservedPrefix)
 	}
-	return node.NewKey(key), nil
+	return wire.NewKey(key), nil
 }

@@ -11,39 +11,43 @@ package redlock
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
-	"github.com/redlock/redlock/internal/schedule"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/topology"
+	"github.com/redlock/redlock/internal/wire"
 )
+
+// The decisions are in internal/protocol, and this package is the goroutines, timers and mutexes around
+// them. Mutexes are taken in this order, and no user's code runs under any of them:
+//
+//	a grant's, the lines', then one of: a round's, a node's, a schedule's, the reporter's
 
 // Client takes locks on one set of nodes. Share one in a process: its calls share round trips.
 type Client struct {
 	config
 	id       string
-	started  time.Time
+	clock    clock
 	quorum   quorum
-	clock    nodeClock
+	keeper   keeper
 	lines    line.Lines
-	leases   *schedule.Schedule[*Lease]
-	calls    atomic.Uint64
+	reporter reporter
+	calls    atomic.Uint64 // numbers them
+	polling  atomic.Int64  // how many of them wait in the nodes' queues
 	attempts chan struct{} // holds a value for each attempt in progress
-	owned    []*redis.Client
-	open     context.Context // ends when Close begins
-	stop     context.CancelFunc
-	closing  sync.RWMutex // orders the start of a call against Close
-	running  sync.WaitGroup
-	closed   sync.Once
 
-	reporting sync.Mutex
-	reported  []NodeState // guarded by reporting
-	stalling  atomic.Bool // a Lock has logged that it waits for a majority
+	open       context.Context // ends when Close begins
+	beginClose context.CancelFunc
+	disconnect func()
+	closing    sync.RWMutex // orders the start of a call against Close
+	running    sync.WaitGroup
+	closeOnce  sync.Once
+	closeErr   error
 }
 
 // New returns a client of the given nodes, which must be independent masters. It does no I/O and does
@@ -56,11 +60,11 @@ func New(nodes []*redis.Client, opts ...Option) (*Client, error) {
 	if config.tls != nil {
 		return nil, invalid("", "WithTLSConfig is for Open; with New, set TLSConfig on each redis.Client")
 	}
-	addrs, err := addressesOf(nodes)
+	given, err := topology.Of(nodes)
 	if err != nil {
-		return nil, err
+		return nil, invalid("", "%v", err)
 	}
-	return newClient(config, nodes, addrs), nil
+	return newClient(config, given), nil
 }
 
 // Open is like [New] for nodes given as host:port or as redis://, rediss://, valkey:// or unix:// URLs.
@@ -70,112 +74,30 @@ func Open(urls []string, opts ...Option) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	var nodes []*redis.Client
-	for i, url := range urls {
-		options, err := node.ParseAddress(url)
-		if err == nil && config.tls != nil {
-			err = node.Secure(options, config.tls)
-		}
-		if err != nil {
-			closeAll(nodes)
-			return nil, invalid("", "address %d of %d %v", i+1, len(urls), err)
-		}
-		nodes = append(nodes, node.Connect(options, config.nodeTimeout))
-	}
-	addrs, err := addressesOf(nodes)
+	opened, err := topology.Open(urls, config.tls, config.nodeTimeout)
 	if err != nil {
-		closeAll(nodes)
-		return nil, err
+		return nil, invalid("", "%v", err)
 	}
-	c := newClient(config, nodes, addrs)
-	c.owned = nodes
-	return c, nil
+	return newClient(config, opened), nil
 }
 
-func closeAll(nodes []*redis.Client) {
-	for _, rdb := range nodes {
-		_ = rdb.Close() // all it can report is a connection that had already failed
-	}
-}
-
-// addressesOf names the nodes, and refuses a list that is empty or plainly repeats one.
-func addressesOf(nodes []*redis.Client) ([]string, error) {
-	if len(nodes) == 0 {
-		return nil, invalid("", "no nodes were given")
-	}
-	addrs := make([]string, len(nodes))
-	for i, rdb := range nodes {
-		if rdb == nil {
-			return nil, invalid("", "node %d of %d is nil", i+1, len(nodes))
-		}
-		addrs[i] = rdb.Options().Addr
-		if addrs[i] == "FailoverClient" { // what go-redis calls every Sentinel client
-			addrs[i] = fmt.Sprintf("sentinel group %d", i+1)
-		}
-		for j := range i {
-			if nodes[j] == rdb || addrs[j] == addrs[i] {
-				return nil, invalid("", "nodes %d and %d are both %s; list each server once", j+1, i+1, addrs[j])
-			}
-		}
-	}
-	return addrs, nil
-}
-
-func newClient(config config, nodes []*redis.Client, addrs []string) *Client {
-	c := &Client{config: config, id: node.NewClientID(), started: config.now(), leases: schedule.New[*Lease](config.now)}
-	c.attempts = make(chan struct{}, maxAttempts)
-	c.open, c.stop = context.WithCancel(context.Background())
-	shared := &node.Config{
-		ClientID: c.id,
-		Nodes:    len(nodes),
-		Guard:    c.guard,
-		Timeout:  c.nodeTimeout,
-		Now:      c.now,
-		Go:       c.quorum.group.Go,
-		Woken:    c.lines.Wake,
-		Changed:  c.nodeChanged,
-	}
-	for i, rdb := range nodes {
-		c.quorum.nodes = append(c.quorum.nodes, node.New(i, addrs[i], rdb, shared))
-	}
-	c.clock.nodes, c.reported = c.quorum.nodes, make([]NodeState, len(nodes))
-	c.quorum.group.Go(func() error {
-		c.leases.Run(c.open, (*Lease).tick)
-		return nil
+func newClient(config config, nodes topology.Topology) *Client {
+	c := &Client{config: config, id: wire.NewClientID(), attempts: make(chan struct{}, maxAttempts), disconnect: nodes.Close}
+	c.open, c.beginClose = context.WithCancel(context.Background())
+	c.clock.start(config.readClock)
+	c.reporter.start(&c.config, &c.clock, len(nodes.Masters))
+	c.quorum.start(nodes.Masters, &c.clock, node.Config{
+		ClientID: c.id, Guard: c.validity.Guard, Timeout: c.nodeTimeout, Woken: c.lines.Wake, Changed: c.nodeChanged,
 	})
+	c.keeper.start(&c.clock, &c.quorum.group)
 	return c
 }
 
-// Close ends every wait with [ErrClosed], ends and releases every lease, and waits for those releases
-// to reach the nodes that are up. No goroutine of the client outlives it. A repeat does nothing.
-func (c *Client) Close() error {
-	c.closed.Do(func() {
-		c.closing.Lock()
-		c.stop()
-		c.closing.Unlock()
-		c.running.Wait()
-		for _, lease := range c.leases.Tasks() {
-			lease.lose(newError(lease.name, ErrClosed, "the client was closed while it held the lock").interrupted(ErrLost))
-		}
-		c.quorum.flush()
-		for _, n := range c.quorum.nodes {
-			n.Stop()
-		}
-		closeAll(c.owned)
-		_ = c.quorum.group.Wait() // its goroutines report through replies, and return nil
-	})
-	return nil
-}
-
-// begin admits a call that Close must wait for, unless Close has begun. The call ends with running.Done.
-func (c *Client) begin() bool {
-	c.closing.RLock()
-	defer c.closing.RUnlock()
-	if c.open.Err() != nil {
-		return false
+func (c *Client) nodeChanged(n *node.Node) {
+	c.reporter.nodeChanged(n)
+	if n.Fault() == nil && c.polling.Load() > protocol.FullRatePollers {
+		c.lines.Wake(n.ID, 0) // they poll too seldom to find out in good time
 	}
-	c.running.Add(1)
-	return true
 }
 
 // Lock waits for the lock until ctx ends, through outages and restart guards too. Waiters are served in
@@ -186,13 +108,13 @@ func (c *Client) begin() bool {
 // [ErrNoQuorum]. If waiting cannot help, as with a wrong password, ErrNoQuorum comes at once. A call
 // that fails leaves nothing behind.
 func (c *Client) Lock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.acquire(ctx, name, opts, true)
+	return c.take(ctx, name, opts, waits)
 }
 
 // TryLock takes the lock if it is free and nobody is waiting for it, and otherwise fails with
 // [ErrBusy] or [ErrNoQuorum]. Of several calls that race for a free lock, exactly one gets it.
 func (c *Client) TryLock(ctx context.Context, name string, opts ...LockOption) (*Lease, error) {
-	return c.acquire(ctx, name, opts, false)
+	return c.take(ctx, name, opts, tries)
 }
 
 // Do waits for the lock as [Client.Lock] does, runs fn, and unlocks, even if fn panics. fn's context
@@ -202,18 +124,18 @@ func (c *Client) Do(ctx context.Context, name string, fn func(context.Context, *
 	if fn == nil {
 		return invalid(name, "the function is nil")
 	}
-	lease, err := c.Lock(ctx, name, opts...)
+	lease, err := c.take(ctx, name, opts, runs)
 	if err != nil {
 		return err
 	}
-	return lease.run(ctx, fn)
+	return runUnder(ctx, lease, fn)
 }
 
-func (l *Lease) run(ctx context.Context, fn func(context.Context, *Lease) error) (err error) {
+func runUnder(ctx context.Context, lease *Lease, fn func(context.Context, *Lease) error) (err error) {
 	defer func() {
-		if lost := l.Unlock(ctx); errors.Is(lost, ErrLost) && !errors.Is(err, lost) {
+		if lost := lease.Unlock(ctx); errors.Is(lost, ErrLost) && !errors.Is(err, lost) {
 			err = errors.Join(err, lost)
 		}
 	}()
-	return fn(l.bind(ctx), l)
+	return fn(lease.bind(ctx), lease)
 }

@@ -2,197 +2,162 @@ package redlock
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
-// A lease is renewed this many times a span, and a renewal that has not succeeded is repeated this many.
-const (
-	renewalsPerSpan = 3
-	retriesPerSpan  = 10
-)
-
-// Extend makes the lock last at least ttl from now. It never shortens it. [Lease.Until] stays within
-// the restart guard, and the client confirms the rest as time goes by.
-//
-// After [ErrNoQuorum], or if ctx ends, the lease is as valid as it was.
-func (l *Lease) Extend(ctx context.Context, ttl time.Duration) error {
-	if err := l.client.checkTTL(l.name, ttl); err != nil {
-		return err
-	}
-	if err := l.Err(); err != nil {
-		return err
-	}
-	return l.root.renewNow(ctx, ttl)
-}
-
-// renewal is one round that keeps a lease's keys for ttl from start.
-type renewal struct {
-	round
-	start time.Time
-	ttl   time.Duration
-}
-
-// renewal prepares a round that asks for as long as the lease needs, and for at least ttl.
-func (l *Lease) renewal(start time.Time, ttl time.Duration) *renewal {
-	ttl = max(ttl, l.keepUntil.Sub(start), time.Millisecond)
-	if l.renews {
-		ttl = max(ttl, l.ttl)
-	}
-	planted := max(ttl, l.client.covering(l.minUntil.Sub(start)))
-	return &renewal{start: start, ttl: ttl, round: round{rule: untilKeptOrLost, op: node.Op{
-		Kind: node.Renew, Claim: l.claim, Value: l.value, TTL: millis(planted), Token: l.token,
-	}}}
-}
-
-// renewNow runs one renewal that asks for at least ttl, and waits for it.
-func (l *Lease) renewNow(ctx context.Context, ttl time.Duration) error {
-	start := l.enter()
-	err, r := l.ended, l.renewal(start, ttl)
-	l.exit()
-	if err != nil {
-		return err
-	}
-	l.client.quorum.start(&r.round).wait(ctx)
-	if err := l.renewed(r, start.Add(ttl)); err != nil || r.tally.won() {
-		return err
-	}
-	if ctx.Err() != nil {
-		return r.noQuorum(l.name).interrupted(ctx.Err())
-	}
-	return r.noQuorum(l.name)
-}
-
-// tick is run by the client's schedule when the lease is due to be renewed or to end.
-func (l *Lease) tick() {
-	if last := l.inFlight.Swap(nil); last != nil {
-		last.closeSplit() // so that the nodes without the key are mended in time for this try
-	}
-	if r := l.dueRenewal(); r != nil {
-		r.then = func() {
-			l.inFlight.CompareAndSwap(r, nil)
-			_ = l.renewed(r, r.start) // a loss reaches the holder through the lease
-		}
-		l.inFlight.Store(r)
-		l.client.quorum.start(&r.round)
+// expire runs when the lease's time may be up.
+func (g *grant) expire() {
+	g.lock()
+	defer g.mu.Unlock()
+	if g.root.ended == nil {
+		g.client.keeper.expiries.Set(&g.expiry, g.validity.Until())
 	}
 }
 
-func (l *Lease) dueRenewal() *renewal {
-	now := l.enter()
-	defer l.exit()
-	if l.ended != nil {
-		if l.client.leases.Ran(&l.entry) {
-			l.letGo(now)
-		}
-		return nil
+// renew runs when the lease is due to be renewed or, once it has ended, released.
+func (g *grant) renew() {
+	now := g.lock()
+	defer g.mu.Unlock()
+	if g.root.ended != nil {
+		g.releaseWhenDue(now)
+		return
 	}
-	if l.final() {
-		l.client.leases.Set(&l.entry, l.until)
-		return nil
-	}
-	r := l.renewal(now, 0)
-	// The next try does not wait for this one to fail: a silent node could hold that up past the lease.
-	retry := max(l.client.span(r.ttl)/retriesPerSpan, time.Millisecond)
-	l.client.leases.Set(&l.entry, now.Add(min(retry, timeLeft(now, l.until))))
-	return r
+	g.take(now, g.validity.Renew(now))
+	g.client.keeper.renewals.Set(&g.renewal, g.validity.Due())
 }
 
-// renewed applies a decided renewal, and returns why the lease has ended, if it has.
-func (l *Lease) renewed(r *renewal, keepUntil time.Time) error {
-	if l.client.watched(l.values) && l.Err() == nil {
-		var failure error
-		if !r.tally.won() {
-			failure = r.noQuorum(l.name)
-		}
-		l.report(EventRenew, r.start, failure)
+// Receive takes a node's answer to a renewal.
+func (g *grant) Receive(op *node.Op, reply *wire.Reply) {
+	now := g.lock()
+	defer g.mu.Unlock()
+	if g.root.ended != nil {
+		return
 	}
-	err := l.apply(r, keepUntil)
-	if err == nil && r.tally.heard() {
-		r.follow(l)
+	if !reply.Granted() && op.Verb == wire.Renew {
+		g.noteTrouble(&reply.Vote)
 	}
-	return err
+	step := g.validity.Hear(now, g.client.keeper.count()-1, &reply.Vote, op.Lifetime)
+	if g.take(now, step); step.Renewed != 0 {
+		g.trouble = nil
+		g.client.keeper.renewals.Set(&g.renewal, g.validity.Due())
+	}
 }
 
-func (l *Lease) apply(r *renewal, keepUntil time.Time) error {
-	now := l.enter()
-	defer l.exit()
-	switch {
-	case l.ended != nil:
-	case r.tally.revoked:
-		l.revoke(now, r.failure(l.name, ErrLost, "it was revoked"))
-	case r.tally.won():
-		l.keepUntil = later(l.keepUntil, keepUntil)
-		l.confirm(r.start, r.ttl)
-	case r.tally.denied():
-		l.loseLocked(now, r.failure(l.name, ErrLost, "a majority of nodes no longer had its key"))
-	default:
-		l.trouble = &r.round
+// dissent takes a vote at odds with the round that granted or extended the lease.
+func (g *grant) dissent(vote *protocol.Vote) {
+	now := g.lock()
+	defer g.mu.Unlock()
+	if g.root.ended == nil {
+		g.take(now, g.validity.Dissent(vote))
 	}
-	return l.ended
 }
 
-// confirm notes that a majority has the keys for ttl from start, and schedules the next tick.
-func (l *Lease) confirm(start time.Time, ttl time.Duration) {
-	c := l.client
-	l.trouble = nil
-	l.until, l.vouched = later(l.until, start.Add(c.of(ttl))), later(l.vouched, start.Add(c.span(ttl)))
-	if l.atMaxHold() {
-		l.until = l.maxUntil
+// take carries out a step of a lease that has not ended.
+func (g *grant) take(now protocol.Time, step protocol.Step) {
+	if step.Loss != protocol.NotLost {
+		g.lose(now, step.Loss)
+		return
 	}
-	next := start.Add(c.span(ttl) / renewalsPerSpan)
-	if l.final() || next.After(l.until) {
-		next = l.until
-	}
-	c.leases.Set(&l.entry, next)
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-func (l *Lease) atMaxHold() bool { return !l.maxUntil.IsZero() && !l.until.Before(l.maxUntil) }
-
-// final reports whether no renewal could move the lease's end.
-func (l *Lease) final() bool {
-	return l.atMaxHold() || !l.renews && !l.vouched.Before(l.keepUntil)
-}
-
-// expiry explains why the lease's time ran out.
-func (l *Lease) expiry() error {
-	switch {
-	case l.atMaxHold():
-		return newError(l.name, ErrLost, "it reached its maximum hold")
-	case l.final():
-		return newError(l.name, ErrLost, "its TTL ran out")
-	case l.trouble != nil:
-		return l.trouble.failure(l.name, ErrLost, "it could not be renewed on a majority in time")
-	}
-	e := newError(l.name, ErrLost, "it was not renewed in time: the nodes did not answer, or this process was paused")
-	for _, n := range l.client.quorum.nodes {
-		if fault := n.Fault(); fault != nil {
-			e.Nodes = append(e.Nodes, &NodeError{Addr: n.Addr, State: fault.State, Err: fault})
+	g.promise()
+	g.ask(now, wire.Renew, step.Renew)
+	g.ask(now, wire.Restore, step.Restore)
+	if step.Late != 0 {
+		for _, n := range g.client.quorum.nodes {
+			n.ProbeSoon()
 		}
 	}
-	return e
+	switch reporter := &g.client.reporter; {
+	case !reporter.wants(g.debug):
+	case step.Renewed != 0:
+		reporter.routine(g.root.values, g.debug, g.event(EventRenew, step.Renewed, nil))
+	case step.Late != 0:
+		late := newError(g.root.name, ErrNoQuorum, "no majority has confirmed the renewal yet")
+		late.Nodes = g.troubledNodes()
+		reporter.routine(g.root.values, g.debug, g.event(EventRenew, step.Late, late))
+	}
 }
 
-// mend brings one node that disagreed with the majority into line: it gets the lease's key if it has
-// room, and drops the call from its queue. A single node's word that the lease is revoked ends it.
-func (l *Lease) mend(index int, revoked bool) {
-	now := l.enter()
-	defer l.exit()
-	switch {
-	case l.ended != nil:
-	case revoked:
-		l.revoke(now, newError(l.name, ErrLost, "it was revoked"))
-	default:
-		op := l.renewal(now, 0).op
-		op.Kind = node.Mend
-		l.client.quorum.nodes[index].Submit(&op, false)
+// promise notes the Until that the holder may now be told.
+func (g *grant) promise() {
+	g.promised = max(g.promised, g.validity.Until().Add(-g.client.clock.stepped()))
+}
+
+func (g *grant) ask(now protocol.Time, verb wire.Verb, nodes protocol.Nodes) {
+	if len(nodes) == 0 {
+		return
 	}
+	op := g.renewalOp(now, verb, 0)
+	op.Due, op.To = g.validity.Until(), g
+	for _, id := range nodes {
+		g.client.quorum.node(id).Submit(&op, false) // always queued, unless the client is closed
+	}
+}
+
+func (g *grant) renewalOp(now protocol.Time, verb wire.Verb, least time.Duration) node.Op {
+	return g.claim.Op(wire.Op{Verb: verb, Value: g.value, Token: g.token, Lifetime: g.validity.Lifetime(now, least)})
+}
+
+// extend renews the lease now, for at least ttl, and waits for the outcome.
+func (g *grant) extend(ctx context.Context, ttl time.Duration) error {
+	client, name := g.client, g.root.name
+	start := g.lock()
+	ended, r := g.root.ended, &round{rule: protocol.UntilKeptOrLost, op: g.renewalOp(start, wire.Renew, ttl)}
+	g.mu.Unlock()
+	if ended != nil {
+		return ended
+	}
+	client.quorum.ask(r).wait(ctx, context.Background())
+	var failure error
+	if !r.ballot.Won() {
+		failure = r.noQuorum(name)
+	}
+	if ended := g.extended(r, start, ttl, failure); ended != nil {
+		return ended
+	}
+	if r.ballot.Heard() {
+		r.follow(g)
+	}
+	if failure != nil && ctx.Err() != nil {
+		return r.noQuorum(name).interrupted(ctx.Err())
+	}
+	return failure
+}
+
+// extended applies the decided round of extend, and returns why the lease has ended, if it has.
+func (g *grant) extended(r *round, start protocol.Time, ttl time.Duration, failure error) error {
+	now := g.lock()
+	defer g.mu.Unlock()
+	if g.root.ended != nil {
+		return g.root.ended
+	}
+	g.client.reporter.routine(g.root.values, g.debug, g.event(EventRenew, start, failure))
+	step := g.validity.Extend(now, g.client.keeper.count()-1, &r.ballot, r.op.Lifetime, ttl)
+	if step.Loss == protocol.NotLost {
+		g.client.keeper.renewals.Set(&g.renewal, g.validity.Due())
+	} else {
+		g.trouble = &r.failure(g.root.name, ErrLost, "").Nodes
+	}
+	g.take(now, step)
+	return g.root.ended
+}
+
+// noteTrouble keeps a node's last objection, to explain a loss.
+func (g *grant) noteTrouble(vote *protocol.Vote) {
+	if g.trouble == nil {
+		g.trouble = new([]*NodeError)
+	}
+	problem := nodeError(vote.Node, causeOf(vote))
+	*g.trouble = append(slices.DeleteFunc(*g.trouble, func(e *NodeError) bool { return e.Addr == problem.Addr }), problem)
+}
+
+func (g *grant) troubledNodes() []*NodeError {
+	if g.trouble == nil {
+		return g.client.quorum.faults(nil)
+	}
+	return g.client.quorum.faults(slices.Clone(*g.trouble))
 }

@@ -1,90 +1,96 @@
 package redlock
 
 import (
-	"math"
-
 	"github.com/redlock/redlock/internal/line"
 	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 // The call that is next in a client's line has no use for the nodes while another of that client holds the
-// lock. The holder speaks for it, in the request that releases: it asks for the lock if the call is likely
-// to be first, which halves the hand-off, and otherwise for a place in the queue. Either way the nodes
-// decide by the tickets, so a wrong guess costs only time.
+// lock. So the holder acts for it, in the request that releases. If the call is likely to be first in the
+// nodes' queues, that is a bid, which halves the hand-off. Otherwise it is only a place in the queues. Either
+// way the nodes decide by the tickets, so a wrong guess costs only time.
 
-// AtFront gives the call its ticket. Its own goroutine is asleep in awaitFront, or on its way there.
-func (r *request) AtFront(behindHolder bool) (canJoin bool) {
-	if r.attempts > 0 || len(r.keys) > 1 {
-		return false // it is about to try anyway, and only that tells which key to queue on
+// succession is what the call ahead does to a waiter, under the lines' mutex, while the waiter sleeps.
+type succession struct {
+	join         *node.Op // takes its place in the nodes' queues
+	early        *bid     // was sent for it
+	behindHolder bool     // there is no point in a bid until it is woken
+}
+
+// AtFront gives the waiter its ticket.
+func (w *waiter) AtFront(behindHolder bool) (canJoin bool) {
+	if w.bids > 0 || len(w.keys) > 1 {
+		return false // it is about to bid anyway, and only that tells which key to queue on
 	}
-	if r.ticket = r.client.clock.at(r.arrived); r.ticket == 0 {
+	if w.ticket = w.client.quorum.timeAt(w.arrived); w.ticket == 0 {
 		return false
 	}
-	holder := r.holder()
-	r.join = &node.Op{Kind: node.Join, Claim: node.NewClaim(r.keys), Value: holder.Value(), Ticket: r.ticket}
-	r.queued, r.listens = true, behindHolder
+	holder, place := w.holder(), w.placeFor(w.arrived, 0)
+	w.join = &node.Op{Op: wire.Op{Verb: wire.Join, Keys: w.keys, Value: holder.Value(), Place: &place}}
+	w.queued, w.behindHolder = true, behindHolder
 	return true
 }
 
-// Join takes the call's place in the nodes' queues, under the ticket of its arrival.
-func (r *request) Join() { r.client.quorum.send(r.join) }
+// Join takes the waiter's place in the nodes' queues.
+func (w *waiter) Join() { w.client.quorum.tell(w.join) }
 
-// precede makes next the successor of the call's lease.
-func (r *request) precede(l *Lease, next *line.Place) {
-	l.enter()
-	defer l.exit()
-	l.successor, l.unrivalled = next, r.rival == 0 || r.client.clock.at(next.Waiter.(*request).arrived) < r.rival
-	if l.ended != nil {
-		l.admitSuccessor()
-	}
-}
-
-// lookBehind notes what the nodes that granted the lock said of those who come next.
-func (r *request) lookBehind(won *round) {
-	r.spare = max(int(r.mode.Permits)-1, 0)
-	if r.mode.Shared {
-		r.spare = math.MaxInt
-	}
-	for i := range won.replies {
-		reply := &won.replies[i]
-		if reply.Rival != 0 && (r.rival == 0 || reply.Rival < r.rival) {
-			r.rival = reply.Rival
-		}
-		if granted(reply) {
-			r.spare = min(r.spare, int(reply.Spare))
-		}
-	}
-}
-
-// admitSuccessor has the successor join the nodes' queues. It must precede the lease's release.
-func (l *Lease) admitSuccessor() {
-	if l.successor != nil {
-		l.client.lines.Join(l.successor)
-		l.successor = nil
-	}
-}
-
-// handOver starts the round that releases the lease, and with it the successor's bid if it is worth making.
-func (l *Lease) handOver(release *round, successor *line.Place) {
-	c := l.client
-	if successor != nil {
-		if l.unrivalled && release.op.TTL == 0 && c.lines.Promote(successor, func() {
-			next := successor.Waiter.(*request)
-			next.early, next.queued = new(next.newBid(untilWonOrLost, c.patience(0), true)), false
-			c.quorum.startPair(release, next.early.round)
-		}) {
-			return
-		}
-		c.lines.Join(successor)
-	}
-	c.quorum.start(release)
-}
-
-// takeOver ends the holder's right to bid for the call, and returns the bid if it has made one.
-func (r *request) takeOver() (early bid) {
-	r.client.lines.Resume(&r.place)
-	if r.early != nil {
-		early, r.early = *r.early, nil
+// takeOver ends the holder's right to bid for the waiter, and returns the bid if it has made one. Only a
+// waiter that has just come to the front can have one.
+func (w *waiter) takeOver(wasAtFront bool) (early *bid) {
+	if !wasAtFront {
+		w.client.lines.Resume(&w.place)
+		early, w.early = w.early, nil
 	}
 	return early
+}
+
+// abandonEarlyBid undoes a bid that was sent for a waiter as it gave up. The waiter must have left its line.
+func (w *waiter) abandonEarlyBid() {
+	if b := w.early; b != nil {
+		b.op.Claim.End()
+		w.client.quorum.tell(new(b.op.Claim.Op(wire.Op{Verb: wire.Release, Queued: true, Value: b.op.Value})))
+		w.queued = false
+	}
+}
+
+// successor is the next call in the client's line, until it has joined the nodes' queues.
+type successor struct {
+	place      *line.Place
+	unrivalled bool // it is likely to be first there
+}
+
+// precede makes next the grant's successor. rival is the first ticket that the grant left waiting, or 0.
+func (g *grant) precede(next *line.Place, rival int64) {
+	g.lock()
+	defer g.mu.Unlock()
+	g.successor = successor{next, rival == 0 || g.client.quorum.timeAt(next.Waiter.(*waiter).arrived) < rival}
+	if g.root.ended != nil {
+		g.admitSuccessor()
+	}
+}
+
+// admitSuccessor has the successor join the nodes' queues. It must precede the release.
+func (g *grant) admitSuccessor() {
+	if g.successor.place != nil {
+		g.client.lines.Join(g.successor.place)
+		g.successor = successor{}
+	}
+}
+
+// handOver asks for the release, and with it for the successor's bid if that is worth making.
+func (g *grant) handOver(release *round) {
+	client, next := g.client, g.successor
+	if next.unrivalled && release.op.Lifetime == (protocol.Lifetime{}) && client.lines.Promote(next.place, client.quorum.ids, func() {
+		w := next.place.Waiter.(*waiter)
+		w.early, w.queued = w.newBid(protocol.UntilWonOrLost, 0), false
+		w.early.asked = true
+		client.quorum.askPair(release, &w.early.round)
+	}) {
+		g.successor = successor{}
+		return
+	}
+	g.admitSuccessor()
+	client.quorum.ask(release)
 }

@@ -2,183 +2,173 @@ package redlock
 
 import (
 	"errors"
-	"math/bits"
 	"time"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/line"
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
-// firstPoll is the first pause of a waiter that nobody will wake. It doubles up to node.PollInterval.
-const firstPoll = 2 * time.Millisecond
-
-// lock waits in this client's line, and at the front of that in the nodes' queues.
-func (r *request) lock() (*Lease, error) {
-	lines := &r.client.lines
-	lease, last, err := r.wait(lines.Enter(&r.place))
-	// The next in line joins the nodes' queues before this call's release can reach them.
-	next, lineReason := lines.Leave(&r.place, lease != nil, r.spare)
-	if lease != nil {
-		if next != nil {
-			r.precede(lease, next)
-		}
-		if r.client.stalling.Load() {
-			r.client.stalling.Store(false)
-		}
-		return lease, nil
-	}
-	if r.early != nil {
-		last.round = r.early.round // only now that it has left can no holder bid for it
-	}
-	r.withdraw(last)
-	if err != nil {
-		return nil, err
-	}
-	reason := last.reason
-	if reason == nil {
-		reason, _ = errors.AsType[*Error](lineReason)
-	}
-	if reason == nil {
-		reason = newError(r.name, ErrBusy, "another call of this client was ahead")
-	}
-	return nil, r.interruption(reason)
+// waiter is the part of a call that waits: in its client's line, and at the front of that in the nodes'
+// queues. protocol.Waiter decides when it bids. What other goroutines may change is under the lines' mutex.
+type waiter struct {
+	*call
+	place   line.Place
+	plan    protocol.Waiter
+	ticket  int64  // its time of arrival on the nodes' clock, once it may queue
+	queued  bool   // an earlier operation may have put it in a node's queue
+	polling bool   // it is counted in Client.polling
+	reason  *Error // why it last had to wait
+	succession
 }
 
-// wait returns a lease, or the refusal still to be withdrawn. Its error is nil if it was interrupted.
-func (r *request) wait(active bool) (*Lease, refusal, error) {
-	c := r.client
-	var reason *Error
-	for splits, polls := 0, 0; ; polls++ {
-		var early bid
-		if !active {
-			if !r.awaitFront() {
-				return nil, refusal{reason: reason}, nil
-			}
-			early = r.takeOver()
-		}
-		var lease *Lease
-		var refused refusal
-		if early.round != nil {
-			lease, refused = r.conclude(early)
-		} else {
-			lease, refused = r.attempt(untilWonOrLost, c.patience(splits), true)
-		}
-		switch {
-		case lease != nil:
-			return lease, refusal{}, nil
-		case r.interrupted():
-			if reason != nil && !refused.busy {
-				refused.reason = reason // an attempt that was cut short tells nothing new
-			}
-			return nil, refused, nil
-		case refused.reason.futile(len(c.quorum.nodes)):
-			return nil, refused, refused.reason
-		case !refused.busy:
-			c.logStall(r.ctx, refused.reason)
-		}
-		reason = refused.reason
-
-		if active = c.lines.Refused(&r.place, reason); !active {
-			if refused.round != nil {
-				r.withdraw(refused)
-			}
-			continue
-		}
-		if refused.busy {
-			r.requeue(refused)
-		} else if refused.round != nil {
-			r.withdraw(refused) // a call that cannot win must not hold up those that can; it keeps its ticket
-		}
-		scattered := c.enough(refused.grants()) && refused.busy // a majority granted permits, but not the same one
-		if scattered || refused.busy && refused.round.tally.winnable() {
-			// Slow nodes, or another slot, may yet make a majority.
-			splits++
-		} else {
-			splits = 0
-		}
-		poll := r.nextPoll(refused, splits, polls)
-		if scattered {
-			// Rivals for a slot give back their votes together, so wake-ups would keep them in step.
-			deaf := min(poll, c.backoff(min(splits, 4)))
-			r.await(time.After(deaf), nil)
-			poll -= deaf
-		}
-		if !r.awaitTurn(refused.grants(), poll) {
-			return nil, refusal{reason: reason}, nil
-		}
+// lock returns a lease, or leaves nothing behind.
+func (w *waiter) lock() (*Lease, error) {
+	client := w.client
+	first := client.lines.Enter(&w.place)
+	last := w.wait(first)
+	if w.polling {
+		client.polling.Add(-1)
 	}
+	// The next in line joins the nodes' queues before this call can leave them, or release.
+	if last.lease != nil {
+		if next, _ := client.lines.Leave(&w.place, true, last.ballot.Room(w.mode)); next != nil {
+			last.lease.grant.precede(next, last.ballot.Rival())
+		}
+		client.reporter.unstalled()
+		return last.lease, nil
+	}
+	_, lineReason := client.lines.Leave(&w.place, false, 0)
+	w.abandonEarlyBid()
+	w.leaveQueues()
+	if !w.interrupted() {
+		return nil, last.refusal
+	}
+	if w.reason == nil {
+		w.reason, _ = errors.AsType[*Error](lineReason)
+	}
+	switch {
+	case w.reason != nil:
+		return nil, w.interruption(w.reason)
+	case first:
+		return nil, w.interruption(last.refusal)
+	}
+	return nil, w.interruption(newError(w.name, ErrBusy, "another call of this client was ahead"))
 }
 
-func (c *Client) enough(nodes node.Set) bool {
-	return bits.OnesCount64(uint64(nodes)) >= c.quorum.majority()
-}
-
-// awaitFront blocks until the call may try. It returns false if the call is interrupted.
-func (r *request) awaitFront() bool {
+// wait returns the last outcome: a lease, a refusal that waiting cannot mend, or anything once the call is interrupted.
+func (w *waiter) wait(atFront bool) (last outcome) {
+	client := w.client
 	for {
-		active, woken, changed := r.client.lines.Poll(&r.place)
+		if !atFront && !w.awaitFront() {
+			return last
+		}
+		if early := w.takeOver(atFront); early != nil {
+			last = w.conclude(early)
+		} else {
+			last = w.attempt(protocol.UntilWonOrLost, w.plan.Splits)
+		}
+		if last.lease != nil {
+			return last
+		}
+		w.queued = w.queued || last.ballot != nil
+		busy := last.ballot != nil && last.ballot.Busy()
+		// An attempt that was cut short says nothing against the nodes.
+		if !w.interrupted() || busy || last.ballot != nil && last.ballot.Hopeless() {
+			w.reason = last.refusal
+		}
+		if w.interrupted() || last.refusal.futile(len(client.quorum.nodes)) {
+			return last
+		}
+		if !busy {
+			client.reporter.stalled(w.ctx, last.refusal)
+		}
+		// A call that is not at the front, or cannot win, must not hold up others. It keeps its ticket.
+		if atFront = client.lines.Refused(&w.place, last.refusal); !atFront || !busy {
+			w.leaveQueues()
+		}
+		if atFront && !w.awaitTurn(w.plan.Refused(w.startPolling(), last.ballot, busy && w.listen())) {
+			return last
+		}
+	}
+}
+
+// awaitFront blocks until the call may bid. It returns false if the call is interrupted.
+func (w *waiter) awaitFront() bool {
+	for {
+		active, woken, changed := w.client.lines.Poll(&w.place)
 		switch {
-		case active && r.listens && woken == 0:
-			r.listens = false
-			return r.awaitTurn(0, r.nextPoll(refusal{busy: true}, 0, 0))
+		case active && w.behindHolder && len(woken) == 0:
+			w.behindHolder = false
+			conditions := w.startPolling()
+			return w.awaitTurn(conditions.Now, w.plan.Behind(conditions, w.listen()))
 		case active:
-			return !r.interrupted()
-		case !r.await(nil, changed):
+			return !w.interrupted()
+		case !w.await(nil, changed):
 			return false
 		}
 	}
 }
 
-// awaitTurn blocks until the nodes that are free for this call, having granted or woken it, make a
-// majority, or for at most poll. It returns false if the call is interrupted.
-func (r *request) awaitTurn(free node.Set, poll time.Duration) bool {
-	c := r.client
-	timer := time.NewTimer(poll)
+// awaitTurn blocks until pollAt, or sooner if the nodes wake the call from listenAt on. It returns false if
+// the call is interrupted.
+func (w *waiter) awaitTurn(listenAt, pollAt protocol.Time) bool {
+	client := w.client
+	if deaf := listenAt.Sub(client.clock.now()); deaf > 0 {
+		w.await(time.After(deaf), nil)
+	}
+	timer := time.NewTimer(pollAt.Sub(client.clock.now()))
 	defer timer.Stop()
-	for pollAt, hurried := c.now().Add(poll), false; ; {
-		_, woken, changed := c.lines.Poll(&r.place)
-		if free |= woken; woken != 0 && c.enough(free) {
-			break
+	for {
+		_, woken, changed := client.lines.Poll(&w.place)
+		if len(woken) > 0 {
+			conditions := w.conditions()
+			pause := w.plan.Woken(conditions, woken).Sub(conditions.Now)
+			if timer.Reset(pause); pause <= 0 {
+				break
+			}
 		}
-		if woken != 0 && !hurried {
-			// Trying now could overtake the release on the other nodes, but their messages may be lost.
-			hurried = true
-			timer.Reset(min(c.patience(0), pollAt.Sub(c.now())))
-		}
-		if !r.await(timer.C, changed) {
+		if !w.await(timer.C, changed) {
 			break
 		}
 	}
-	return !r.interrupted()
+	return !w.interrupted()
 }
 
-// nextPoll is how long to wait for a wake-up before asking again.
-func (r *request) nextPoll(refused refusal, splits, polls int) time.Duration {
-	c := r.client
-	// All of a client's waiters ask on the same beat, and so share their requests.
-	poll := node.PollInterval - c.now().Sub(c.started)%node.PollInterval
-	soon := firstPoll << min(polls, 16)
-	if !refused.busy {
-		return min(poll, soon)
+// startPolling counts the call among those that share the client's budget of polls.
+func (w *waiter) startPolling() protocol.Conditions {
+	if !w.polling {
+		w.polling = true
+		w.client.polling.Add(1)
 	}
-	if splits > 0 {
-		poll = min(poll, c.backoff(splits))
+	return w.conditions()
+}
+
+// listen keeps the subscriptions to wake-ups going, and reports whether any works.
+func (w *waiter) listen() (listening bool) {
+	now := w.client.clock.now()
+	for _, n := range w.client.quorum.nodes {
+		listening = n.Listen(now) || listening
 	}
-	var listening node.Set
-	for i, n := range c.quorum.nodes {
-		if n.Listen() {
-			listening |= node.SetOf(i)
+	return listening
+}
+
+// placeFor returns where a bid queues if it is refused. A call that bids as it arrives has the bid's token
+// as its ticket, which saves an argument.
+func (w *waiter) placeFor(now protocol.Time, token int64) wire.Place {
+	if w.ticket == 0 {
+		if w.ticket = token; now.Sub(w.arrived) > time.Millisecond {
+			w.ticket = w.client.quorum.timeAt(w.arrived)
 		}
 	}
-	if listening == 0 {
-		poll = min(poll, soon)
+	return wire.Place{Ticket: w.ticket, ExtraLife: w.plan.Pace(int(w.client.polling.Load()))}
+}
+
+func (w *waiter) leaveQueues() {
+	if w.queued {
+		w.queued = false
+		holder, claim := w.holder(), w.client.quorum.claim(w.keys)
+		claim.End()
+		w.client.quorum.tell(new(claim.Op(wire.Op{Verb: wire.Release, Queued: true, Value: holder.Value()})))
 	}
-	for obstacle := range refused.obstacles {
-		if obstacle.Foreign {
-			poll = min(poll, soon)
-		}
-		if obstacle.Left >= 0 {
-			poll = min(poll, obstacle.Left+fixedDrift)
-		}
-	}
-	return poll
 }

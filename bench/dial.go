@@ -10,11 +10,11 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/topology"
 )
 
 // parseAddress reads a node as redlock.Open does, so that every contestant takes the same list.
-func parseAddress(url string) (*redis.Options, error) { return node.ParseAddress(url) }
+func parseAddress(url string) (*redis.Options, error) { return topology.ParseAddress(url) }
 
 // dialPooled returns a go-redis client whose pool never keeps a caller waiting. tune may be nil.
 func dialPooled(url string, callers int, tune func(*redis.Options)) (*redis.Client, error) {

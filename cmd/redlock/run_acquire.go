@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/redlock/redlock"
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
@@ -67,7 +67,7 @@ func (r lockRequest) wait(ctx context.Context, limit time.Duration) (*redlock.Le
 
 // neverExpires reports whether err shows a key that is probably data, and will not come free by itself.
 func neverExpires(err error) bool {
-	obstacle, ok := errors.AsType[*node.Obstacle](err)
+	obstacle, ok := errors.AsType[*wire.Obstacle](err)
 	return ok && obstacle.Left < 0
 }
 

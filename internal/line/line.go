@@ -6,7 +6,7 @@ import (
 	"container/list"
 	"sync"
 
-	"github.com/redlock/redlock/internal/node"
+	"github.com/redlock/redlock/internal/protocol"
 )
 
 // Waiter is the call that has a place. Its methods run with every line locked, and must not block.
@@ -22,14 +22,14 @@ type Waiter interface {
 type Place struct {
 	Call   uint64
 	Key    string
-	Mode   node.Mode
+	Mode   protocol.Mode
 	Waiter Waiter
 
 	line    *line
 	element *list.Element
 	active  bool // may talk to the nodes
 	standby bool // the holder ahead may talk for it
-	woken   node.Set
+	woken   protocol.Nodes
 	signal  chan struct{}
 }
 
@@ -102,12 +102,12 @@ func (ls *Lines) Refused(p *Place, reason error) bool {
 	return false
 }
 
-// Leave removes p and lets the next go ahead. A p that was granted left room for spare more of its kind.
+// Leave removes p and lets the next go ahead. A p that was granted left room for that many more of its kind.
 // Leave returns the line's last refusal, if there is one.
 //
 // While p holds the lock exclusively the next has no use for a place in the nodes' queues, and can take
 // it in the same request as p's release. Leave then returns it, for a later Join or Promote.
-func (ls *Lines) Leave(p *Place, granted bool, spare int) (next *Place, reason error) {
+func (ls *Lines) Leave(p *Place, granted bool, room int) (next *Place, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l, reason := p.line, p.line.reason
@@ -125,7 +125,7 @@ func (ls *Lines) Leave(p *Place, granted bool, spare int) (next *Place, reason e
 		l.reason = nil
 	}
 	front := placeAt(l.places.Front())
-	admitted := spare > 0 && front.Mode == p.Mode
+	admitted := room > 0 && front.Mode == p.Mode
 	if !front.active {
 		if canJoin := front.Waiter.AtFront(granted && !admitted); canJoin && granted && p.Mode.Exclusive() {
 			next, front.standby = front, true
@@ -135,7 +135,7 @@ func (ls *Lines) Leave(p *Place, granted bool, spare int) (next *Place, reason e
 		ls.activate(front)
 	}
 	if admitted {
-		ls.widen(l, p.Mode, min(2, spare/4))
+		ls.widen(l, p.Mode, min(2, room/4))
 	}
 	return next, reason
 }
@@ -149,16 +149,16 @@ func (ls *Lines) Join(p *Place) {
 	}
 }
 
-// Promote runs bid, with every line locked, for a place that Leave returned, and then wakes it. It does
-// nothing and returns false once the place has resumed.
-func (ls *Lines) Promote(p *Place, bid func()) bool {
+// Promote runs bid, with every line locked, for a place that Leave returned, and then wakes it in the name of
+// all the nodes. It does nothing and returns false once the place has resumed.
+func (ls *Lines) Promote(p *Place, all protocol.Nodes, bid func()) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if !p.standby {
 		return false
 	}
 	bid()
-	p.standby, p.woken = false, ^node.Set(0)
+	p.standby, p.woken = false, p.woken.With(all...)
 	p.notify()
 	return true
 }
@@ -172,7 +172,7 @@ func (ls *Lines) Resume(p *Place) {
 
 // widen lets more of the run at the front try. Two for each grant drain a long run in a few round
 // trips. With little room it lets none, as they would only compete for the same slots.
-func (ls *Lines) widen(l *line, mode node.Mode, more int) {
+func (ls *Lines) widen(l *line, mode protocol.Mode, more int) {
 	for e := l.places.Front(); e != nil && more > 0 && l.passive > 0 && placeAt(e).Mode == mode; e = e.Next() {
 		if p := placeAt(e); !p.active {
 			ls.activate(p)
@@ -182,11 +182,11 @@ func (ls *Lines) widen(l *line, mode node.Mode, more int) {
 }
 
 // Wake notes that a node has offered a call its turn. Call 0 stands for every active call.
-func (ls *Lines) Wake(index int, call uint64) {
+func (ls *Lines) Wake(by protocol.NodeID, call uint64) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	wake := func(p *Place) {
-		p.woken |= node.SetOf(index)
+		p.woken = p.woken.With(by)
 		p.notify()
 	}
 	if call == 0 {
@@ -200,12 +200,12 @@ func (ls *Lines) Wake(index int, call uint64) {
 
 // Poll returns whether p is active, the nodes that have woken it since the last Poll, and a channel
 // that signals when either may have changed.
-func (ls *Lines) Poll(p *Place) (active bool, woken node.Set, changed <-chan struct{}) {
+func (ls *Lines) Poll(p *Place) (active bool, woken protocol.Nodes, changed <-chan struct{}) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if p.signal == nil {
 		p.signal = make(chan struct{}, 1)
 	}
-	woken, p.woken = p.woken, 0
+	woken, p.woken = p.woken, nil
 	return p.active, woken, p.signal
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock/internal/wire"
 )
 
 // State says whether a node can vote.
@@ -44,8 +47,11 @@ type Fault struct {
 func (f *Fault) Error() string { return f.text }
 func (f *Fault) Unwrap() error { return f.cause }
 
-// Denied reports whether an ACL is the cause.
-func (f *Fault) Denied() bool { return f.advice == aclAdvice }
+// IsDenied reports whether an ACL is the cause of a vote.
+func IsDenied(cause error) bool {
+	fault, ok := errors.AsType[*Fault](cause)
+	return ok && fault.advice == aclAdvice
+}
 
 const (
 	aclAdvice     = "denies a command or key; allow it in the user's ACL"
@@ -62,31 +68,26 @@ var (
 		"allow +info in its ACL (for miniredis, use redlocktest.New or WithRestartGuard(0))"}
 )
 
-// Duplicate is the fault of an address that leads to the same server as another.
-func Duplicate(other string) *Fault {
-	return &Fault{State: Unfit, text: "is the same server as " + other + " and has only one vote; list each server once"}
-}
-
 // fitnessFault reads the verdict of lua/guard.lua. It is nil for a node that votes.
-func fitnessFault(fitness string, number int64, guard time.Duration) *Fault {
-	millis := time.Duration(number) * time.Millisecond
-	switch fitness {
-	case "ready", "unknown":
+func fitnessFault(result wire.Result, guard time.Duration) *Fault {
+	millis := time.Duration(result.Number) * time.Millisecond
+	switch result.Fitness {
+	case wire.Ready, wire.Unexamined:
 		return nil
-	case "guarded", "fresh":
-		return &Fault{State: Guarded, Left: millis, Fresh: fitness == "fresh", text: fmt.Sprintf(
+	case wire.Guarded, wire.Fresh:
+		return &Fault{State: Guarded, Left: millis, Fresh: result.Fitness == wire.Fresh, text: fmt.Sprintf(
 			"is new, or restarted, was flushed, failed over or evicted keys; its restart guard ends in %v "+
-				"(in tests, WithRestartGuard(0) skips the wait)", roughly(millis-1))}
-	case "mismatch":
+				"(in tests, WithRestartGuard(0) skips the wait)", wire.Roughly(millis-1))}
+	case wire.Mismatched:
 		return &Fault{State: Mismatched, text: fmt.Sprintf(
 			"is in use with a restart guard of %v, not %v; give every client the same WithRestartGuard, "+
 				"or wait until the old one has gone unused for %[1]v", millis, guard)}
-	case "replica":
+	case wire.Replica:
 		return errReplica
-	case "blind":
+	case wire.Blind:
 		return errBlind
 	}
-	return &Fault{State: Unfit, text: fmt.Sprintf("holds data in format %d, newer than this client reads; upgrade redlock", number)}
+	return &Fault{State: Unfit, text: fmt.Sprintf("holds data in format %d, newer than this client reads; upgrade redlock", result.Number)}
 }
 
 // refusals maps what a server says to what it means. Redis 6.2 wraps errors raised in scripts, so
@@ -132,19 +133,49 @@ func isTimeout(err error) bool {
 	return ok && netErr.Timeout() || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errLate)
 }
 
-func isDialFailure(err error) bool {
-	opErr, ok := errors.AsType[*net.OpError](err)
-	return ok && opErr.Op == "dial"
+func isReadOnly(err error) bool {
+	return isRefusal(err) && refusalFault(err.Error(), nil).advice == errReplica.text
+}
+
+// neverSent reports whether a request failed before it could reach the node, in a way that another
+// connection would not mend.
+func neverSent(err error) bool {
+	opErr, isOp := errors.AsType[*net.OpError](err)
+	_, isLogin := errors.AsType[*Fault](err)
+	return isOp && opErr.Op == "dial" || isLogin || tlsAdvice(err) != "" || errors.Is(err, redis.ErrClosed)
+}
+
+// tlsAdvice explains a handshake that will fail again until someone changes a setting, and is "" for other errors.
+func tlsAdvice(err error) string {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return "its certificate is not trusted; check the CA, the host name and the dates"
+	}
+	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
+		return "does not speak TLS on that port"
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && !strings.Contains(err.Error(), "internal error") {
+		return "refuses the TLS handshake; check the client's certificate"
+	}
+	return ""
 }
 
 // requestFault explains a failed request.
-func requestFault(err error, timeout time.Duration) *Fault {
-	switch {
+func (n *Node) requestFault(err error) *Fault {
+	if fault, ok := errors.AsType[*Fault](err); ok {
+		return fault
+	}
+	switch advice := tlsAdvice(err); {
+	case advice != "":
+		return &Fault{State: Unfit, text: advice + " (" + err.Error() + ")", cause: err}
 	case isRefusal(err):
 		return refusalFault(err.Error(), err)
 	case isTimeout(err):
 		// Not wrapped: context.DeadlineExceeded in an error must mean the caller's own context.
-		return &Fault{State: Down, text: fmt.Sprintf("no answer within %v", timeout)}
+		fault := &Fault{State: Down, text: fmt.Sprintf("no answer within %v", n.config.Timeout)}
+		if n.RoundTrip() == 0 && n.pool.rdb.Options().TLSConfig != nil {
+			fault.text += "; check that its port speaks TLS"
+		}
+		return fault
 	case errors.Is(err, context.Canceled):
 		return errStopped
 	case errors.Is(err, redis.ErrClosed):

@@ -4,148 +4,145 @@ import (
 	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
-	firstProbeDelay = 20 * time.Millisecond
-	maxProbeDelay   = 500 * time.Millisecond
-	maxBacklog      = 1 << 17 // releases kept for a node that is down; any more are left to their TTL
+	firstRetryDelay = 20 * time.Millisecond
+	maxRetryDelay   = 500 * time.Millisecond
 )
 
 // health is the part of a Node that deals with failure. Node.mu guards it.
 type health struct {
 	state      State
-	fault      *Fault // why the state is not Ready
-	down       *Fault // set while operations skip the node
-	backlog    []*Op  // releases to send again
-	doubtUntil time.Time
-	probeDelay time.Duration
+	fault      atomic.Pointer[Fault] // why the state is not Ready
+	down       *Fault                // set while bids skip the node
+	probing    bool                  // a batch may leave although the node is down
+	retryDelay time.Duration         // grows while the node, or its writes, keep failing
+	postponed  []*Op                 // releases to send again although the node is up
+	doubtUntil protocol.Time         // until then, a request that was given up on may still run
 	timer      *time.Timer
-	tendAt     time.Time
+	tendAt     protocol.Time
 	flushing   bool
-	server     atomic.Pointer[string]
+	gaveUp     bool // the node has failed the last try that Flush gave it
 }
 
-// Fault returns why the node could not vote when it was last heard from, or nil.
-func (n *Node) Fault() *Fault {
+// Fault returns why the node could not vote when it was last heard from, or nil. It takes no mutex.
+func (n *Node) Fault() *Fault { return n.fault.Load() }
+
+// ProbeSoon tries a node that is down sooner than it would be, because a lease needs it.
+func (n *Node) ProbeSoon() {
+	if n.Fault() == nil {
+		return
+	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.fault
-}
-
-// serverID returns one shared copy of the run_id, or nil if the reply had none.
-func (n *Node) serverID(runID string) *string {
-	if runID == "" {
-		return nil
+	if n.down != nil {
+		n.arm(firstRetryDelay)
 	}
-	known := n.server.Load()
-	if known == nil || *known != runID {
-		known = new(runID)
-		n.server.Store(known)
-	}
-	return known
 }
 
 // doubt notes that b may yet run, until its deadline. The estimate behind that deadline can be ahead
 // by as much as a round trip, hence the second timeout.
-func (n *Node) doubt(b *batch) {
-	if !b.plants {
-		return
-	}
-	for _, op := range b.ops {
-		if op.Kind.plants() {
-			op.Claim.doubted.add(n.index)
-		}
-	}
+func (n *Node) doubt(b *batch, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if until := b.sentAt.Add(2 * n.config.Timeout); until.After(n.doubtUntil) {
-		n.doubtUntil = until
+	if isTimeout(err) {
+		n.flow.TimedOut(b.load)
+	}
+	for _, op := range b.ops {
+		if op.Verb.Holds() {
+			n.trace(op).doubted = true
+			n.doubtUntil = max(n.doubtUntil, b.sent.Add(2*n.config.Timeout))
+		}
 	}
 }
 
-// succeed records that b ran. examined says whether the script judged the node's fitness.
-func (n *Node) succeed(b *batch, examined bool, fault *Fault) {
+// batchRan records the outcome of b. examined says whether the script judged the node's fitness.
+func (n *Node) batchRan(b *batch, examined bool, fault *Fault) {
 	n.mu.Lock()
-	if b.sentAt.Before(n.doubtUntil) {
-		for _, op := range b.ops {
-			if op.Kind.releases() && op.Claim.doubted.has(n.index) {
-				n.postpone(op) // what it undoes may still arrive
-			}
+	refused := false
+	for i, op := range b.ops {
+		if op.Claim == nil {
+			continue
+		}
+		switch t, reply := n.trace(op), &b.replies[i]; {
+		case op.Verb == wire.Acquire:
+			t.refused, t.denied = reply.Answer == protocol.Busy, reply.Answer == protocol.Failed && IsDenied(reply.Cause)
+		case !op.Verb.Releases() || !t.sent || t.denied || len(n.postponed) >= maxKept:
+		case reply.Answer == protocol.Failed:
+			n.postponed, refused = append(n.postponed, retryOf(op)), true
+		case t.doubted && b.sent < n.doubtUntil && !n.flushing:
+			n.postponed = append(n.postponed, retryOf(op)) // what it undoes may still arrive
+			n.arm(n.doubtUntil.Sub(b.sent))
 		}
 	}
 	changed := examined && n.become(fault)
-	if len(n.backlog) > 0 {
-		n.arm(n.doubtUntil.Sub(b.sentAt))
+	if refused {
+		n.backOff()
+	} else if n.down == nil && len(n.postponed) == 0 {
+		n.retryDelay = 0
 	}
 	n.mu.Unlock()
 	if changed {
-		n.config.Changed(n.index)
+		n.config.Changed(n)
 	}
 }
 
-// fail marks the node down, and fails b and everything that waited behind it.
-func (n *Node) fail(b *batch, fault *Fault) {
+// batchFailed marks the node down. The callers that wait for it get their answer, while releases and
+// scheduled renewals keep their places for when it is back.
+func (n *Node) batchFailed(b *batch, fault *Fault) {
 	n.mu.Lock()
-	ops := slices.Concat(b.ops, n.queue)
-	n.queue = nil
-	for _, op := range ops {
-		n.postpone(op)
+	q := &n.queue
+	waiting := slices.Concat(b.ops, q.urgent, q.bids)
+	q.urgent, q.bids = nil, nil
+	failed := waiting[:0]
+	for _, op := range waiting {
+		if op.Due != 0 && !n.stopped {
+			q.add(op)
+			continue
+		}
+		if op.Verb.Releases() && n.reached(op) && len(q.urgent) < maxKept {
+			q.add(retryOf(op))
+		}
+		failed = append(failed, op)
 	}
 	changed := n.become(fault)
 	n.mu.Unlock()
 	if changed {
-		n.config.Changed(n.index)
+		n.config.Changed(n)
 	}
-	for _, op := range ops {
-		n.deliver(op, Reply{Status: Failed, Cause: fault})
-	}
+	n.fail(failed, fault)
 }
 
 // become sets the node's state, and reports whether that changed it.
 func (n *Node) become(fault *Fault) bool {
-	from, wasDown := n.state, n.down != nil
-	n.state, n.fault, n.down = Ready, fault, nil
-	if fault != nil {
+	from := n.state
+	n.fault.Store(fault)
+	if n.state, n.down = Ready, nil; fault != nil {
 		n.state = fault.State
 	}
 	switch n.state {
 	case Down, Unfit:
-		n.down = fault
-		n.probeDelay = min(max(2*n.probeDelay, firstProbeDelay), maxProbeDelay)
-		n.arm(n.probeDelay)
+		n.down, n.gaveUp = fault, n.gaveUp || n.flushing && !n.probing
+		n.backOff()
 	case Guarded:
 		n.arm(fault.Left) // so that an idle client, too, learns that the guard has ended
-	}
-	if wasDown && n.down == nil {
-		n.probeDelay = 0
-		n.queueBacklog()
 	}
 	return n.state != from && !n.stopped
 }
 
-// postpone keeps op for later if it releases something that may be on this node.
-func (n *Node) postpone(op *Op) {
-	if !op.Kind.releases() || !n.reached(op) || len(n.backlog) >= maxBacklog || n.flushing {
-		return
-	}
-	again := &Op{Kind: op.Kind, Queued: op.Queued, Claim: op.Claim, Value: op.Value, TTL: op.TTL, From: op.From}
-	if op.Kind == Requeue {
-		again.Kind, again.From = Rollback, "" // by then the call may have stopped waiting
-	}
-	n.backlog = append(n.backlog, again)
-}
-
-func (n *Node) queueBacklog() {
-	if len(n.backlog) > 0 {
-		n.queue, n.backlog = append(n.backlog, n.queue...), nil
-	}
+func (n *Node) backOff() {
+	n.retryDelay = min(max(2*n.retryDelay, firstRetryDelay), maxRetryDelay)
+	n.arm(n.retryDelay)
 }
 
 // arm has tend run after delay, unless it will run sooner.
 func (n *Node) arm(delay time.Duration) {
 	at := n.config.Now().Add(delay)
-	if n.stopped || n.timer != nil && !at.Before(n.tendAt) {
+	if n.stopped || n.flushing || n.timer != nil && at >= n.tendAt {
 		return
 	}
 	if n.timer != nil {
@@ -154,16 +151,26 @@ func (n *Node) arm(delay time.Duration) {
 	n.timer, n.tendAt = time.AfterFunc(delay, n.tend), at
 }
 
-// tend probes a node that is not ready, and repeats postponed releases on one that is up.
+// tend probes a node that is not ready, and sends postponed releases again.
 func (n *Node) tend() {
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.timer = nil
-	if n.down == nil {
-		n.queueBacklog()
+	overdue, fault := n.queue.overdue(n.config.Now()), n.Fault()
+	if fault != nil && !n.stopped {
+		n.queue.add(&Op{Op: wire.Op{Verb: wire.Look}})
 	}
-	if n.fault != nil && !n.stopped {
-		n.queue = append(n.queue, &Op{Kind: Look})
+	n.retry()
+	n.mu.Unlock()
+	if fault == nil {
+		fault = errOverloaded
 	}
+	n.fail(overdue, fault)
+}
+
+func (n *Node) retry() {
+	if len(n.postponed) > 0 {
+		n.queue.urgent, n.postponed = append(n.postponed, n.queue.urgent...), nil
+	}
+	n.probing = true
 	n.summon()
 }

@@ -1,149 +1,112 @@
 package node
 
 import (
-	"hash/fnv"
+	"slices"
 	"sync/atomic"
+
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
-
-// Kind is an operation's letter in the script.
-type Kind byte
-
-// The operations.
-const (
-	Acquire  Kind = 'A' // take every key or none
-	Renew    Kind = 'N' // keep the keys that are still held, and store the token
-	Mend     Kind = 'M' // renew, and put the keys back where they are missing
-	Release  Kind = 'R' // give up the keys and any place in their queues
-	Requeue  Kind = 'Q' // give up the keys and stand in a queue
-	Rollback Kind = 'K' // give up the keys and leave the queues alone
-	Join     Kind = 'J' // stand in a queue without asking for the key
-	Survey   Kind = 'U' // ask whether the node is fresh
-	Adopt    Kind = 'O' // let a fresh node skip its guard
-	Inspect  Kind = 'I' // report a key's holders and waiters
-	Revoke   Kind = 'V' // make a key's holders unrenewable; with From, remove them
-	Examine  Kind = 'H' // report on the server
-	Look     Kind = 'L' // learn the node's fitness and change nothing
-)
-
-// plants reports whether the operation can leave a key or a token mark behind.
-func (k Kind) plants() bool { return k == Acquire || k == Renew || k == Mend }
-
-func (k Kind) releases() bool { return k == Release || k == Requeue || k == Rollback }
-
-// markBuckets and the hash that picks one are part of the stored format.
-const markBuckets = 4096
-
-// Key is a lock's Redis key.
-type Key struct {
-	name   string
-	hash   uint64
-	bucket uint16
-}
-
-// NewKey returns the key with the given name.
-func NewKey(name string) Key {
-	hash := fnv.New64a()
-	hash.Write([]byte(name))
-	sum := hash.Sum64()
-	return Key{name: name, hash: sum, bucket: uint16((sum ^ sum>>32) % markBuckets)}
-}
-
-func (k Key) String() string { return k.name }
-
-// Set is a set of nodes. Beyond 64 nodes some share a bit, so a set may seem to have a node too many.
-type Set uint64
-
-const setSize = 64
-
-// SetOf returns the set of one node.
-func SetOf(index int) Set { return 1 << (index % setSize) }
-
-type sharedSet struct{ bits atomic.Uint64 }
-
-func (s *sharedSet) add(index int)      { s.bits.Or(uint64(SetOf(index))) }
-func (s *sharedSet) has(index int) bool { return Set(s.bits.Load())&SetOf(index) != 0 }
-
-// Claim tracks where one owner may have left keys, so that a release goes wherever it could
-// matter, and nothing is planted after it.
-type Claim struct {
-	Keys    []Key
-	oneKey  [1]Key
-	sent    sharedSet // nodes that were sent something that plants
-	doubted sharedSet // nodes where that may still be on its way
-	refused sharedSet // nodes that answered busy, and so granted nothing
-	ended   atomic.Bool
-}
-
-// NewClaim returns a claim on keys that has left nothing anywhere.
-func NewClaim(keys []Key) *Claim {
-	claim := &Claim{}
-	claim.Keys = append(claim.oneKey[:0], keys...)
-	return claim
-}
-
-// Inherited returns an ended claim on keys that another client may have left on any node.
-func Inherited(keys []Key) *Claim {
-	claim := NewClaim(keys)
-	claim.sent.bits.Store(^uint64(0))
-	claim.End()
-	return claim
-}
-
-// End drops the claim's planting operations that have not left yet. It must precede the release.
-func (c *Claim) End() { c.ended.Store(true) }
 
 // Op is one operation, shared by all nodes and never changed once submitted.
 type Op struct {
-	Kind Kind
-	// Queued says that the owner's call may stand in a queue through an earlier operation.
-	Queued bool
+	wire.Op
+	// Claim is set if the operation holds or releases keys.
+	Claim *Claim
+	// Due marks a renewal that no caller waits for, and is when its lease ends without it.
+	Due protocol.Time
 	// Paired keeps the operation in the batch of the one before it; see SubmitPair.
 	Paired bool
-	Slot   int32 // the permit that Value names
-	Claim  *Claim
-	Value  string
-	TTL    int64    // in ms; for a release, the minimum hold still to run
-	Token  int64    // in µs of node time
-	Ticket int64    // the place to queue at; 0 not to queue
-	From   string   // Acquire: the value to replace. Rollback: the one to restore. Requeue: the key's number. Adopt: run_ids.
 	To     Receiver // nil if no reply is wanted
 }
 
-func (op *Op) keys() []Key {
-	if op.Claim == nil {
-		return nil
-	}
-	return op.Claim.Keys
-}
-
-// Receiver takes exactly one reply for each Submit. It must not block.
+// Receiver takes one reply for each operation that was queued, but for a bid whose claim has ended. It
+// must not block, or keep the reply's memory.
 type Receiver interface {
-	Receive(index int, reply Reply)
+	Receive(op *Op, reply *wire.Reply)
 }
 
-// Status is the gist of a Reply.
-type Status uint8
+func (op *Op) deliver(reply *wire.Reply) {
+	if op.To != nil {
+		op.To.Receive(op, reply)
+	}
+}
 
-// The statuses.
-const (
-	Pending   Status = iota // no reply yet
-	Done                    // granted, kept or released
-	Unstamped               // granted, but the token was not stored
-	Busy                    // something else has the key, or is ahead in its queue
-	Gone                    // the owner does not have the key
-	Revoked                 // the owner has the key and may not keep it
-	Failed                  // the node gives no vote
-	Skipped                 // the node is known to be down, and was not asked
-)
+// retryOf returns a release to send again later, when nobody waits for it.
+func retryOf(op *Op) *Op {
+	if op.To == nil && op.Verb != wire.Requeue {
+		return op
+	}
+	retry := &Op{Op: op.Op, Claim: op.Claim}
+	if op.Verb == wire.Requeue {
+		retry.Verb, retry.Place = wire.Rollback, nil // by then the call may have stopped waiting
+	}
+	return retry
+}
 
-// Reply is one node's answer to one operation.
-type Reply struct {
-	Status Status
-	Spare  uint8   // Done: at most this many more permits are to be had
-	Slot   int32   // the permit granted
-	Mark   int64   // Unstamped: the node's token mark
-	Rival  int64   // Done: the ticket of the first waiter left behind, or 0
-	Server *string // the run_id that answered, if it is known
-	Cause  error   // Busy: an *Obstacle. Failed and Skipped: a *Fault.
-	Report *Report
+// Claim tracks where one owner may have left keys, so that its release goes wherever it could matter,
+// and nothing holds them after it.
+type Claim struct {
+	Keys []wire.Key
+
+	nodes  []*Node
+	traces []trace // one for each of nodes
+	ended  atomic.Bool
+	inline [5]trace
+	oneKey [1]wire.Key
+}
+
+// trace is what has become of a claim on one node, whose mutex guards it.
+type trace struct {
+	flying   uint16 // operations in flight that hold its keys
+	sent     bool   // one of those has left
+	doubted  bool   // one was given up on, and may still arrive
+	refused  bool   // the node answered its bid busy, and so granted nothing
+	denied   bool   // the node's ACL forbids its keys
+	renewed  bool   // a renewal was submitted, which replaces a bid that has not left
+	released bool   // a release has left
+}
+
+// NewClaim returns a claim on keys that has left nothing on any of the nodes.
+func NewClaim(keys []wire.Key, nodes []*Node) *Claim {
+	c := &Claim{nodes: nodes}
+	c.Keys, c.traces = append(c.oneKey[:0], keys...), append(c.inline[:0], make([]trace, len(nodes))...)
+	return c
+}
+
+// Inherited returns an ended claim on keys that another client may have left on any of the nodes.
+func Inherited(keys []wire.Key, nodes []*Node) *Claim {
+	c := NewClaim(keys, nodes)
+	for i := range c.traces {
+		c.traces[i].sent = true
+	}
+	c.End()
+	return c
+}
+
+// Op returns an operation on the claim's keys.
+func (c *Claim) Op(op wire.Op) Op {
+	op.Keys = c.Keys
+	return Op{Op: op, Claim: c}
+}
+
+// End drops the operations that would hold the claim's keys and have not left yet. It must precede the release.
+func (c *Claim) End() { c.ended.Store(true) }
+
+func (n *Node) trace(op *Op) *trace { return &op.Claim.traces[slices.Index(op.Claim.nodes, n)] }
+
+// reached reports whether the keys that a release is for may be on this node.
+func (n *Node) reached(op *Op) bool { return n.trace(op).sent }
+
+// obsolete reports whether op has been overtaken by events: it holds keys for a claim that has ended, is a bid
+// whose lease is already being renewed, or undoes a bid that this node refused, and queued if it was asked to.
+func (n *Node) obsolete(op *Op) bool {
+	switch op.Verb {
+	case wire.Acquire:
+		return op.Claim.ended.Load() || n.trace(op).renewed
+	case wire.Requeue, wire.Rollback:
+		t := n.trace(op)
+		return t.refused && !t.doubted
+	}
+	return op.Verb.Holds() && op.Claim.ended.Load()
 }

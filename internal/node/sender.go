@@ -1,21 +1,10 @@
 package node
 
 import (
-	"context"
-	"errors"
 	"runtime"
-	"slices"
-	"time"
 
-	"github.com/redis/go-redis/v9"
-)
-
-// A node near by gets one batch at a time while they are small, as a second would only halve them. For
-// a distant one, each windowStep of round trip allows one more, so that a call need not wait for
-// the previous batch to come back.
-const (
-	windowStep = 400 * time.Microsecond
-	maxWindow  = 16
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
@@ -24,21 +13,22 @@ const (
 	crowdMemory = 4 // batches
 )
 
-func (n *Node) window() int {
+// room returns how many bytes a new batch may have, and 0 if none may leave now. A node that is down gets
+// one batch for each probe.
+func (n *Node) room() int {
+	limit := n.flow.Limit(n.queue.len() >= ampleBatch)
 	if n.down != nil {
-		return 1
+		limit.Requests = 1
 	}
-	window := int(n.RoundTrip() / windowStep)
-	if len(n.queue) >= ampleBatch {
-		window = max(window, 2) // the node works on one while the client deals with the other
+	if n.stopped || n.down != nil && !n.probing || len(n.flying.batches) >= min(limit.Requests, n.pool.share) {
+		return 0
 	}
-	// go-redis must never have to wait for a connection, and its owner needs some too.
-	return max(1, min(window, maxWindow, n.rdb.Options().PoolSize-2))
+	return max(limit.Bytes-n.flying.bytes, 0)
 }
 
 // summon gets a sender for the queue, unless one is coming or will come when its batch is back.
 func (n *Node) summon() {
-	if n.summoned || n.stopped || len(n.queue) == 0 || len(n.flying) >= n.window() {
+	if n.summoned || n.queue.len() == 0 || n.room() == 0 {
 		return
 	}
 	n.summoned = true
@@ -52,27 +42,22 @@ func (n *Node) summon() {
 // send is a sender's life: it carries one batch after another until Stop.
 func (n *Node) send() error {
 	var b batch
-	var spent []*Op
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.summoned = false
-	for n.gather(); !n.stopped; n.gather() { // gather lets go of the lock, so it comes before the check
-		spent = n.fill(&b, spent[:0])
-		if len(b.ops) == 0 && len(spent) == 0 {
+	for n.gather(); !n.stopped; n.gather() { // gather lets go of the mutex, so it comes before the check
+		if n.depart(&b); len(b.ops) == 0 && len(b.dropped) == 0 {
 			n.idle++
 			n.work.Wait()
 			n.idle--
 			n.summoned = false
 			continue
 		}
-		examine := n.state != Ready
+		wasDown, examine := n.down != nil, n.state != Ready
 		n.mu.Unlock()
-		for _, op := range spent {
-			n.deliver(op, Reply{Status: Failed, Cause: errEnded})
-		}
-		clear(spent)
+		n.fail(b.dropped, errEnded)
 		if len(b.ops) > 0 {
-			n.carry(&b, examine)
+			n.carry(&b, wasDown, examine)
 		}
 		n.mu.Lock()
 		n.land(&b)
@@ -84,221 +69,98 @@ func (n *Node) send() error {
 // request costs as much as ten operations, and callers woken by one reply come back together. A lone
 // caller is not kept waiting.
 func (n *Node) gather() {
-	if n.crowded == 0 || len(n.flying) >= n.window() {
+	if n.crowded == 0 || n.room() == 0 {
 		return
 	}
 	n.summoned = true
 	for range maxYields {
-		queued := len(n.queue)
+		queued := n.queue.len()
 		if queued == 0 || queued >= 2*ampleBatch {
 			break
 		}
 		n.mu.Unlock()
 		runtime.Gosched()
 		n.mu.Lock()
-		if len(n.queue) == queued {
+		if n.queue.len() == queued {
 			break
 		}
 	}
 	n.summoned = false
 }
 
-// fill moves what may leave now from the queue to b. It appends to spent the operations that
-// became moot while they waited.
-func (n *Node) fill(b *batch, spent []*Op) []*Op {
-	if len(n.queue) == 0 || len(n.flying) >= n.window() {
-		return spent
+// depart fills b, and counts it as in flight unless it is empty.
+func (n *Node) depart(b *batch) {
+	room := n.room()
+	if room == 0 || n.queue.len() == 0 {
+		return
 	}
-	n.indexFlying()
-	var heldBack map[uint64]struct{}
-	kept := n.queue[:0]
-	for i, op := range n.queue {
-		if b.full() && !op.Paired {
-			kept = append(kept, n.queue[i:]...)
-			break
-		}
-		switch {
-		case n.moot(op):
-			spent = append(spent, op)
-		case touches(op, n.flyingKeys) || touches(op, heldBack):
-			if heldBack == nil {
-				heldBack = map[uint64]struct{}{}
-			}
-			index(op, heldBack)
-			kept = append(kept, op)
-		default:
-			if op.Kind.plants() {
-				op.Claim.sent.add(n.index)
-			}
-			b.add(op)
-		}
+	if n.fill(b, room); len(b.ops) == 0 {
+		return
 	}
-	clear(n.queue[len(kept):])
-	n.queue = kept
-	if len(kept) == 0 && cap(kept) > 4*maxBatchOps {
-		n.queue = nil // give back the memory of a burst
+	n.flying.add(b)
+	n.probing, n.crowded = false, max(n.crowded-1, 0)
+	if len(b.ops) > 2 {
+		n.crowded = crowdMemory
 	}
-	if len(b.ops) > 0 {
-		n.flying = append(n.flying, b)
-		n.crowded = max(n.crowded-1, 0)
-		if len(b.ops) > 2 {
-			n.crowded = crowdMemory
-		}
-	}
-	if b.full() {
+	if b.full(room, 1) {
 		n.summon()
 	}
-	return spent
-}
-
-// Batches in flight use different connections and may overtake each other, so no two hold one key.
-func (n *Node) indexFlying() {
-	for _, b := range n.flying {
-		if !b.indexed {
-			b.indexed = true
-			for _, op := range b.ops {
-				index(op, n.flyingKeys)
-			}
-		}
-	}
-}
-
-func index(op *Op, keys map[uint64]struct{}) {
-	for _, key := range op.keys() {
-		keys[key.hash] = struct{}{}
-	}
-}
-
-func touches(op *Op, keys map[uint64]struct{}) bool {
-	return len(keys) > 0 && slices.ContainsFunc(op.keys(), func(key Key) bool {
-		_, found := keys[key.hash]
-		return found
-	})
 }
 
 func (n *Node) land(b *batch) {
-	if b.indexed {
-		for _, op := range b.ops {
-			for _, key := range op.keys() {
-				delete(n.flyingKeys, key.hash)
-			}
+	for _, op := range b.ops {
+		if op.Verb.Holds() {
+			n.trace(op).flying--
 		}
 	}
-	n.flying = slices.DeleteFunc(n.flying, func(other *batch) bool { return other == b })
+	n.flying.remove(b)
 	b.reset()
 	if n.flushing {
-		n.quiet.Broadcast()
+		n.landed.Broadcast()
 	}
 }
 
 // carry runs b on the node and delivers every reply.
-func (n *Node) carry(b *batch, examine bool) {
-	b.encode(n.config, examine, WaiterLife+2*n.RoundTrip())
-	res, err := n.exchange(b)
-	var fault *Fault
+func (n *Node) carry(b *batch, wasDown, examine bool) {
+	result, err := n.exchange(b, wasDown, examine)
+	var woken []uint64
 	if err == nil {
-		fault = fitnessFault(res.fitness, res.number, n.config.Guard)
-		err = b.decode(res, n.serverID(res.runID), fault)
+		b.replies, woken, err = b.request.Decode(result, n.ID, b.replies)
 	}
 	if err != nil {
-		fault = requestFault(err, n.config.Timeout)
-		if isTimeout(err) && n.RoundTrip() == 0 && n.rdb.Options().TLSConfig != nil {
-			fault.text += "; check that its port speaks TLS"
-		}
-		n.fail(b, fault)
+		n.batchFailed(b, n.requestFault(err))
 		return
 	}
-	n.succeed(b, res.fitness != "unknown", fault)
+	fault := fitnessFault(result, n.config.Guard)
 	for i, op := range b.ops {
-		if b.replies[i].Status == Busy {
-			op.Claim.refused.add(n.index)
+		judge(op, &b.replies[i], fault, b.resent || b.repeats[i])
+	}
+	n.batchRan(b, result.Fitness != wire.Unexamined, fault)
+	for i, op := range b.ops {
+		op.deliver(&b.replies[i])
+	}
+	for _, call := range woken {
+		n.config.Woken(n.ID, call)
+	}
+}
+
+// judge turns the script's reply into the node's vote. fault is the node's own, if it has one.
+func judge(op *Op, reply *wire.Reply, fault *Fault, repeated bool) {
+	if refusal, refused := reply.Cause.(wire.Refusal); refused { //nolint:errorlint // wire does not wrap it
+		reply.Cause = refusalFault(string(refusal), nil)
+	}
+	switch {
+	case fault == errReplica && op.Verb.Releases():
+		reply.Answer, reply.Cause = protocol.Failed, fault // the keys are on its master
+	case op.Verb.Releases():
+		// A key missing after a loss of data, or on a second try, says nothing about the lease.
+		if reply.Answer == protocol.Gone && (fault != nil || repeated) {
+			reply.Answer = protocol.Done
 		}
-		n.deliver(op, b.replies[i])
+	case fault == nil || reply.Answer == protocol.Revoked:
+	case op.Verb.Holds() || fault.State != Guarded && (op.Verb == wire.Survey || fault.State == Unfit):
+		reply.Answer, reply.Obstacle, reply.Cause = protocol.Failed, nil, fault
+	case op.Verb == wire.Examine && reply.Answer == protocol.Done:
+		reply.Cause = fault
 	}
-	for _, call := range b.woken {
-		n.config.Woken(n.index, call)
-	}
-}
-
-// sendOnce is a command that go-redis does not resend: only exchange knows what a repeat means.
-type sendOnce struct{ *redis.Cmd }
-
-func (sendOnce) NoRetry() bool { return true }
-
-// exchange sends b until the script has run it, or the node has had its chance.
-func (n *Node) exchange(b *batch) (result, error) {
-	source, digest := script()
-	b.args[commandArg], b.args[scriptArg] = "evalsha", digest
-	for loaded, late := false, 0; ; {
-		res, err := n.request(b)
-		switch {
-		case err == nil && res.fitness == "late":
-			// Nothing ran. The estimate of the node's clock was missing or stale, and is now neither.
-			if late++; late > 2 {
-				return res, errLate
-			}
-		case err == nil:
-			return res, nil
-		case !loaded && redis.HasErrorPrefix(err, "NOSCRIPT"):
-			loaded = true
-			b.args[commandArg], b.args[scriptArg] = "eval", source
-		case isRefusal(err) || errors.Is(err, redis.ErrClosed):
-			return res, err
-		default:
-			n.doubt(b)
-			// A connection that was dropped while idle deserves one more try; a silent node does not.
-			if b.repeated || isTimeout(err) || isDialFailure(err) || n.ctx.Err() != nil {
-				return res, err
-			}
-			b.repeated = true
-		}
-	}
-}
-
-func (n *Node) request(b *batch) (result, error) {
-	b.sentAt = n.config.Now()
-	ctx := n.bound(b.sentAt)
-	b.deadline = n.deadline(b)
-	cmd := redis.NewCmd(ctx, b.args...)
-	if err := n.rdb.Process(ctx, sendOnce{cmd}); err != nil {
-		return result{}, err
-	}
-	res, err := parseResult(cmd.Val())
-	if err == nil {
-		n.clock.observe(b.sentAt, n.config.Now(), res.nodeTime)
-	}
-	return res, err
-}
-
-// timeLimit is a context that ends a little over a node timeout after it was made.
-type timeLimit struct {
-	ctx       context.Context
-	cancel    context.CancelFunc // never needed: the context ends by itself, or with the node's
-	goodUntil time.Time
-}
-
-// bound returns a context that limits the wait for a connection, which go-redis's own timeouts do not.
-// Requests that start close together share one, to spare each a timer.
-func (n *Node) bound(now time.Time) context.Context {
-	limit := n.limit.Load()
-	if limit == nil || !now.Before(limit.goodUntil) || limit.ctx.Err() != nil {
-		slack := n.config.Timeout / 16
-		limit = &timeLimit{goodUntil: now.Add(slack)}
-		limit.ctx, limit.cancel = context.WithTimeout(n.ctx, n.config.Timeout+slack)
-		n.limit.Store(limit)
-	}
-	return limit.ctx
-}
-
-// deadline is the node time after which b must not run. It turns a request that was given up on, and
-// arrives after the release that followed it, into nothing.
-func (n *Node) deadline(b *batch) int64 {
-	if !b.plants {
-		return 0
-	}
-	nodeTime, known := n.TimeAt(b.sentAt)
-	if !known {
-		return 1
-	}
-	return nodeTime + n.config.Timeout.Microseconds()
 }

@@ -8,6 +8,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/require"
+
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 func TestStopEndsASenderThatIsYielding(t *testing.T) {
@@ -16,12 +19,12 @@ func TestStopEndsASenderThatIsYielding(t *testing.T) {
 	require.NoError(t, closed.Close())
 	for range 20 {
 		var senders sync.WaitGroup
-		n := New(0, "node", closed, &Config{
-			Timeout: time.Second, Now: time.Now, Changed: func(int) {},
+		n := New(protocol.NewNodeID("node"), closed, &Config{
+			Timeout: time.Second, Now: func() protocol.Time { return 1 }, Changed: func(*Node) {},
 			Go: func(send func() error) { senders.Go(func() { _ = send() }) },
 		})
 		n.crowded = crowdMemory
-		n.Submit(&Op{Kind: Look}, false)
+		n.Submit(&Op{Op: wire.Op{Verb: wire.Look}}, false)
 		runtime.Gosched()
 		n.Stop()
 

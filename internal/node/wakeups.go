@@ -5,13 +5,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
-)
 
-// A waiter asks again every PollInterval, and loses its place on a node that has not heard from it
-// for WaiterLife. That is also the longest that dead waiters, however many, hold up the next.
-const (
-	PollInterval = 275 * time.Millisecond
-	WaiterLife   = 400 * time.Millisecond
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
 )
 
 const (
@@ -26,14 +22,14 @@ const (
 
 // wakeups is the part of a Node that listens for the turns of this client's waiters.
 type wakeups struct {
-	wantedUntil atomic.Int64 // since the clock's epoch
+	wantedUntil atomic.Int64 // a protocol.Time
 	subscribing atomic.Bool  // keepListening is running
 	listening   atomic.Bool
 }
 
 // Listen keeps a subscription to wake-ups for a while, and reports whether they are arriving.
-func (n *Node) Listen() bool {
-	n.wantedUntil.Store(int64(n.config.Now().Sub(n.clock.epoch) + listenLinger))
+func (n *Node) Listen(now protocol.Time) bool {
+	n.wantedUntil.Store(int64(now.Add(listenLinger)))
 	if !n.subscribing.Swap(true) {
 		n.config.Go(n.keepListening)
 	}
@@ -41,15 +37,19 @@ func (n *Node) Listen() bool {
 }
 
 func (n *Node) wanted() bool {
-	return n.ctx.Err() == nil && int64(n.config.Now().Sub(n.clock.epoch)) < n.wantedUntil.Load()
+	return n.ctx.Err() == nil && int64(n.config.Now()) < n.wantedUntil.Load()
 }
 
 func (n *Node) keepListening() error {
 	defer n.subscribing.Store(false)
 	for n.wanted() {
 		delay := resubscribeDelay
-		if n.isUp() && isRefusal(n.listen()) {
-			delay = listenLinger
+		if n.isUp() {
+			if err := n.listen(); isRefusal(err) {
+				delay = listenLinger
+			} else if err == nil {
+				continue
+			}
 		}
 		select {
 		case <-time.After(delay):
@@ -66,13 +66,15 @@ func (n *Node) isUp() bool {
 }
 
 // listen reads one subscription until it fails or is not wanted. It does its own pings, because
-// go-redis never waits for the pong, and so keeps a connection that has silently died.
+// go-redis never waits for the pong, and so keeps a connection that has silently died. It ends when the
+// pool's connections are discarded, since its own is likely to be as bad.
 func (n *Node) listen() error {
-	subscription := n.rdb.Subscribe(n.ctx)
+	discarded := n.pool.discarded.Load()
+	subscription := n.pool.rdb.Subscribe(n.ctx)
 	defer subscription.Close()
 	defer n.listening.Store(false)
-	err := subscription.Subscribe(n.ctx, channelPrefix+n.config.ClientID)
-	for silence, answerDue := time.Duration(0), true; err == nil && n.wanted(); {
+	err := subscription.Subscribe(n.ctx, wire.ChannelPrefix+n.config.ClientID)
+	for silence, answerDue := time.Duration(0), true; err == nil && n.wanted() && n.pool.discarded.Load() == discarded; {
 		message, failure := subscription.ReceiveTimeout(n.ctx, readSlice)
 		switch silence += readSlice; {
 		case failure == nil:
@@ -85,9 +87,9 @@ func (n *Node) listen() error {
 		switch message := message.(type) {
 		case *redis.Subscription:
 			n.listening.Store(true)
-			n.config.Woken(n.index, 0) // whatever was sent before now is lost
+			n.config.Woken(n.ID, 0) // whatever was sent before now is lost
 		case *redis.Message:
-			n.config.Woken(n.index, callOf(message.Payload))
+			n.config.Woken(n.ID, wire.CallOf(message.Payload))
 		}
 	}
 	return err

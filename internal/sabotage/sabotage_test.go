@@ -20,14 +20,14 @@ var mutants = []struct {
 	name, file, sound, broken string
 	check                     string // that must be violated
 }{
-	{"guard off", "internal/node/lua/guard.lua", "if now < ready then", "if false then", "exclusion"},
-	{"drift ignored", "clock.go", "span - v.drift(span)", "span", "exclusion"},
-	{"token not written back", "acquire.go", "stamped >= asked.tally.majority", "stamped >= 0", "token order"},
-	{"quorum one short", "quorum.go", "return nodes/2 + 1", "return nodes / 2", "exclusion"},
-	{"release ignores the owner", "internal/node/lua/releases.lua", "values[i] == ARGV[10 + releases + i]", "values[i]", "exclusion"},
-	{"holder is anyone", "internal/node/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
-	{"permits counted on each node", "internal/node/lua/operations.lua", "me.slot = free_slot(lock, me.class, me.slot)", "me.slot = 0", "exclusion"},
-	{"reader beside a writer", "internal/node/lua/holders.lua", "lock.count > 0 and lock.class ~= class", "false", "exclusion"},
+	{"guard off", "internal/wire/lua/guard.lua", "if now < ready then", "if false then", "exclusion"},
+	{"drift ignored", "internal/protocol/validity.go", "span - v.Drift(span)", "span", "exclusion"},
+	{"token not written back", "internal/protocol/bid.go", "b.enough(stamped)", "stamped >= 0", "token order"},
+	{"quorum one short", "internal/protocol/majority.go", "return nodes/2 + 1", "return nodes / 2", "exclusion"},
+	{"release ignores the owner", "internal/wire/lua/releases.lua", "values[i] == ARGV[HEADER + releases + i]", "values[i]", "exclusion"},
+	{"holder is anyone", "internal/wire/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
+	{"permits counted on each node", "internal/wire/lua/operations.lua", "me.slot = free_slot(lock, me.class, me.slot)", "me.slot = 0", "exclusion"},
+	{"reader beside a writer", "internal/wire/lua/holders.lua", "lock.count > 0 and lock.class ~= class", "false", "exclusion"},
 }
 
 func TestTheFixedSeedsCatchEveryMutant(t *testing.T) {

@@ -4,50 +4,56 @@ package schedule
 import (
 	"container/heap"
 	"context"
-	"math"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/redlock/redlock/internal/protocol"
 )
 
-// never keeps an entry listed without running it.
-const never = time.Duration(math.MaxInt64)
+const (
+	// longestSleep bounds how late a task runs after a suspend, which the clock counts and timers do not.
+	longestSleep = 100 * time.Millisecond
+	// maxLag is how late tasks may run before the schedule counts as behind.
+	maxLag = 50 * time.Millisecond
+)
 
 // Entry is one task's place in a Schedule.
 type Entry[T any] struct {
 	Task     T
-	due      time.Duration // since the schedule's epoch
-	position int           // in the heap, from 1; 0 if not listed
+	due      protocol.Time
+	position int // in the heap, from 1; 0 if not listed
 }
 
-// Schedule holds tasks from Set until Remove.
+// Schedule holds tasks from Set until Remove. Its mutex is never held while it calls anything.
 type Schedule[T any] struct {
-	now     func() time.Time
-	epoch   time.Time
+	now     func() protocol.Time
 	earlier chan struct{}
+	behind  atomic.Pointer[chan struct{}]
 
 	mu      sync.Mutex
 	entries entries[T]
-	wakeAt  time.Duration // when Run will next look
+	wakeAt  protocol.Time // when Run will next look
 }
 
 // New returns an empty schedule on the given clock.
-func New[T any](now func() time.Time) *Schedule[T] {
-	return &Schedule[T]{now: now, epoch: now(), earlier: make(chan struct{}, 1), wakeAt: never}
+func New[T any](now func() protocol.Time) *Schedule[T] {
+	return &Schedule[T]{now: now, earlier: make(chan struct{}, 1), wakeAt: protocol.Never}
 }
 
-// Set has the entry's task run once at the given time, instead of any time set before.
-func (s *Schedule[T]) Set(entry *Entry[T], at time.Time) {
+// Set has the entry's task run once at the given time, instead of any time set before. protocol.Never
+// only lists it.
+func (s *Schedule[T]) Set(entry *Entry[T], due protocol.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	entry.due = at.Sub(s.epoch)
-	if entry.position == 0 {
+	if entry.due = due; entry.position == 0 {
 		heap.Push(&s.entries, entry)
 	} else {
 		heap.Fix(&s.entries, entry.position-1)
 	}
 	// Most leases end long before they are due, so Run is only disturbed for a time before its own.
-	if entry.due < s.wakeAt {
-		s.wakeAt = entry.due
+	if due < s.wakeAt {
+		s.wakeAt = due
 		select {
 		case s.earlier <- struct{}{}:
 		default:
@@ -64,13 +70,6 @@ func (s *Schedule[T]) Remove(entry *Entry[T]) {
 	}
 }
 
-// Ran reports whether the time last set for the entry has come, and no new one has been set.
-func (s *Schedule[T]) Ran(entry *Entry[T]) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return entry.due == never
-}
-
 // Tasks returns every task that has been set and not removed.
 func (s *Schedule[T]) Tasks() []T {
 	s.mu.Lock()
@@ -82,9 +81,17 @@ func (s *Schedule[T]) Tasks() []T {
 	return tasks
 }
 
+// Behind returns nil while tasks run on time, and otherwise a channel that is closed when they do again.
+func (s *Schedule[T]) Behind() <-chan struct{} {
+	if caughtUp := s.behind.Load(); caughtUp != nil {
+		return *caughtUp
+	}
+	return nil
+}
+
 // Run calls run for each task as it falls due, until ctx ends. run must not block.
 func (s *Schedule[T]) Run(ctx context.Context, run func(T)) {
-	timer := time.NewTimer(never)
+	timer := time.NewTimer(longestSleep)
 	defer timer.Stop()
 	for {
 		select {
@@ -93,32 +100,41 @@ func (s *Schedule[T]) Run(ctx context.Context, run func(T)) {
 		case <-timer.C:
 		case <-s.earlier:
 		}
-		entry, wait := s.next()
-		for ; entry != nil; entry, wait = s.next() {
+		entry, late := s.next()
+		for ; entry != nil; entry, late = s.next() {
+			if late > maxLag && s.behind.Load() == nil {
+				s.behind.Store(new(make(chan struct{})))
+			}
 			run(entry.Task)
 		}
-		timer.Reset(wait)
+		if caughtUp := s.behind.Swap(nil); caughtUp != nil {
+			close(*caughtUp)
+		}
+		timer.Reset(-late)
 	}
 }
 
-// next returns an entry that is due, or else how long to wait.
-func (s *Schedule[T]) next() (*Entry[T], time.Duration) {
+// next returns an entry that is due and how late it is, or else how early it is to look again, negated.
+func (s *Schedule[T]) next() (_ *Entry[T], late time.Duration) {
+	now := s.now()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.now().Sub(s.epoch)
 	if s.wakeAt <= now {
-		s.wakeAt = never
+		s.wakeAt = protocol.Never
 	}
 	if len(s.entries) > 0 {
 		first := s.entries[0]
-		if first.due <= now {
-			first.due = never
+		if late = now.Sub(first.due); late >= 0 {
+			first.due = protocol.Never
 			heap.Fix(&s.entries, 0)
-			return first, 0
+			return first, late
 		}
 		s.wakeAt = min(s.wakeAt, first.due)
 	}
-	return nil, s.wakeAt - now
+	if s.wakeAt != protocol.Never {
+		s.wakeAt = min(s.wakeAt, now.Add(longestSleep))
+	}
+	return nil, now.Sub(s.wakeAt)
 }
 
 type entries[T any] []*Entry[T]

@@ -7,21 +7,25 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/redlock/redlock/internal/protocol"
 )
 
 func TestEachTaskRunsOnceAtItsLastTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rng, s := rand.New(rand.NewPCG(1, 1)), New[int](time.Now)
-		want, got := map[int]time.Time{}, make(chan int, 3000)
-		ran := make([]time.Time, cap(got))
+		start := time.Now()
+		now := func() protocol.Time { return protocol.Time(1).Add(time.Since(start)) }
+		rng, s := rand.New(rand.NewPCG(1, 1)), New[int](now)
+		want, got := map[int]protocol.Time{}, make(chan int, 3000)
+		ran := make([]protocol.Time, cap(got))
 		go s.Run(t.Context(), func(task int) {
-			ran[task] = time.Now()
+			ran[task] = now()
 			got <- task
 		})
 		for task := range cap(got) {
 			entry := &Entry[int]{Task: task}
 			for range 1 + rng.IntN(3) {
-				want[task] = time.Now().Add(time.Duration(1+rng.IntN(5000)) * time.Millisecond)
+				want[task] = now().Add(time.Duration(1+rng.IntN(5000)) * time.Millisecond)
 				s.Set(entry, want[task])
 			}
 			if rng.IntN(3) == 0 {

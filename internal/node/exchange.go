@@ -1,0 +1,74 @@
+package node
+
+import (
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/redlock/redlock/internal/protocol"
+	"github.com/redlock/redlock/internal/wire"
+)
+
+var errLate = errors.New("the request reached the node too late")
+
+// exchange sends b until the script has run it, or the node has had its chance. A failure that may be
+// the connection's and not the node's gets one more try, on a new connection.
+func (n *Node) exchange(b *batch, wasDown, examine bool) (wire.Result, error) {
+	header := wire.Header{ClientID: n.config.ClientID, Guard: n.config.Guard, Examine: examine}
+	for late := 0; ; {
+		result, err := n.request(b, header)
+		switch {
+		case err == nil && result.Fitness == wire.Late:
+			// Nothing ran. The estimate of the node's clock was missing or stale, and is now neither.
+			if late++; late > 2 {
+				return result, errLate
+			}
+			continue
+		case !header.Load && redis.HasErrorPrefix(err, "NOSCRIPT"):
+			header.Load = true
+			continue
+		case result.Fitness == wire.Replica || isReadOnly(err):
+			// A demoted master keeps its connections, and the address may lead to the new one by now.
+			if n.pool.discardIdle(b.sent, n.config.Now); wasDown || b.resent {
+				return result, err
+			}
+		case err == nil || isRefusal(err):
+			n.pool.answered(b.sent)
+			return result, err
+		case neverSent(err):
+			return result, err
+		default:
+			if n.doubt(b, err); !n.reconnect(b, err, wasDown) {
+				return result, err
+			}
+		}
+		b.resent = true
+	}
+}
+
+// reconnect deals with a connection that was dropped or went silent, and reports whether to send b again.
+// The node may be the one that is silent, so a new connection gets only a moment to show otherwise.
+func (n *Node) reconnect(b *batch, err error, wasDown bool) bool {
+	if n.ctx.Err() != nil {
+		return false
+	}
+	n.pool.discardIdle(b.sent, n.config.Now)
+	return !b.resent && (!isTimeout(err) || !wasDown && n.pool.ping(n.config.Timeout/8+4*n.RoundTrip()))
+}
+
+func (n *Node) request(b *batch, header wire.Header) (wire.Result, error) {
+	b.sent = n.config.Now()
+	header.Sent, header.PlaceLife, header.Deadline = b.sent, protocol.PlaceLife+2*n.RoundTrip(), 1
+	if nodeTime, known := n.TimeAt(b.sent); known {
+		header.Deadline = nodeTime + n.config.Timeout.Microseconds()
+	}
+	value, err := n.pool.do(b.sent, b.request.Encode(header, b.wireOps))
+	if err != nil {
+		return wire.Result{}, err
+	}
+	result, err := wire.ParseResult(value)
+	if err == nil {
+		n.observe(b, n.config.Now(), result.NodeTime)
+	}
+	return result, err
+}

@@ -50,6 +50,7 @@ type host interface {
 	start(stale bool) error
 	kill() error // the server is dead even if its files could not be removed
 	setFrozen(frozen bool) error
+	setRefusing(refusing bool) error
 	snapshot() error
 	flush() error
 	evict() error

@@ -120,6 +120,11 @@ func (h *embeddedHost) setFrozen(frozen bool) error {
 	return nil
 }
 
+func (h *embeddedHost) setRefusing(refusing bool) error {
+	h.server.Load().SetRefusing(refusing)
+	return nil
+}
+
 func (h *embeddedHost) snapshot() error {
 	saved, err := h.server.Load().Snapshot()
 	if err == nil {

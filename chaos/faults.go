@@ -19,6 +19,7 @@ type node struct {
 
 	mu                      sync.Mutex
 	dead, frozen, closed    bool
+	refusing                bool
 	hasSnapshot, hasReplica bool
 }
 
@@ -69,6 +70,19 @@ func (c *Cluster) Freeze(i int) error {
 // clients have gone. It does nothing to a node that is not frozen.
 func (c *Cluster) Thaw(i int) error {
 	return c.apply("thaw", i, func(n *node) error { return n.setFrozen(false) })
+}
+
+// RefuseWrites makes node i answer MISCONF to PING and to every write command, inside
+// scripts too, as Redis does after a failed BGSAVE. It keeps its data, identity and
+// connections, and its keys still expire. This lasts until AcceptWrites or the node's
+// death; meanwhile Snapshot, Flush, Evict and LagReplica fail.
+func (c *Cluster) RefuseWrites(i int) error {
+	return c.apply("refuse writes on", i, func(n *node) error { return n.setRefusing(true) })
+}
+
+// AcceptWrites ends RefuseWrites. It does nothing to a node that is not refusing them.
+func (c *Cluster) AcceptWrites(i int) error {
+	return c.apply("accept writes on", i, func(n *node) error { return n.setRefusing(false) })
 }
 
 // Flush runs FLUSHALL on node i.
@@ -150,14 +164,14 @@ func (c *Cluster) apply(verb string, i int, fault func(*node) error) error {
 	return nil
 }
 
-// applyLive is apply for a fault that needs the node to answer.
+// applyLive is apply for a fault that needs the node to answer, and to write.
 func (c *Cluster) applyLive(verb string, i int, fault func(*node) error) error {
 	return c.apply(verb, i, func(n *node) error {
-		switch {
-		case n.dead:
-			return errDead
-		case n.frozen:
-			return errors.New("it is frozen")
+		if err := n.checkRunning(); err != nil {
+			return err
+		}
+		if n.refusing {
+			return errors.New("it refuses writes")
 		}
 		return fault(n)
 	})
@@ -173,11 +187,21 @@ func (c *Cluster) applyClock(verb string, i int, fault func(*embedded.Clock) err
 	})
 }
 
+func (n *node) checkRunning() error {
+	switch {
+	case n.dead:
+		return errDead
+	case n.frozen:
+		return errors.New("it is frozen")
+	}
+	return nil
+}
+
 func (n *node) kill() error {
 	if n.dead {
 		return nil
 	}
-	n.dead, n.frozen = true, false
+	n.dead, n.frozen, n.refusing = true, false, false
 	return n.host.kill()
 }
 
@@ -199,6 +223,20 @@ func (n *node) setFrozen(frozen bool) error {
 		return err
 	}
 	n.frozen = frozen
+	return nil
+}
+
+func (n *node) setRefusing(refusing bool) error {
+	if n.refusing == refusing {
+		return nil
+	}
+	if err := n.checkRunning(); err != nil {
+		return err
+	}
+	if err := n.host.setRefusing(refusing); err != nil {
+		return err
+	}
+	n.refusing = refusing
 	return nil
 }
 

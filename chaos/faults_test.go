@@ -94,6 +94,44 @@ func TestFrozenNodeRunsAbandonedRequestsWhenThawed(t *testing.T) {
 	})
 }
 
+func TestRefusedWritesKeepDataIdentityAndConnections(t *testing.T) {
+	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
+		ctx := t.Context()
+		conn := impatient(t, c.Node(0)).Conn() // which never dials again
+		defer conn.Close()
+		require.NoError(t, conn.Set(ctx, "k", "1", time.Hour).Err())
+		identity := func() string {
+			return info(t, c.Node(0), "server", "run_id") + info(t, c.Node(0), "replication", "master_replid")
+		}
+		before := identity()
+		for range 2 {
+			require.NoError(t, c.RefuseWrites(0))
+			require.NoError(t, c.RefuseWrites(0))
+			for _, request := range [][]any{
+				{"PING"}, {"SET", "k", "2"}, {"DEL", "k"}, {"PEXPIRE", "k", 1}, {"HSET", "h", "f", 1}, {"ZREM", "z", "m"},
+				{"EVAL", "return redis.call('del', 'k')", 0},
+			} {
+				assert.ErrorContains(t, conn.Do(ctx, request...).Err(), "MISCONF", request)
+			}
+			assert.Equal(t, "1", conn.Eval(ctx, "return redis.call('GET', 'k')", nil).Val())
+			assert.NoError(t, conn.Publish(ctx, "c", "m").Err())
+			assert.ErrorContains(t, c.Snapshot(0), "refuses writes")
+			set(t, c.Node(1), "k", 0)
+
+			require.NoError(t, c.AcceptWrites(0))
+			assert.NoError(t, conn.Incr(ctx, "n").Err())
+			assert.NoError(t, c.Snapshot(0))
+		}
+		assert.Equal(t, before, identity())
+
+		require.NoError(t, c.RefuseWrites(0))
+		require.NoError(t, c.Restart(0))
+		set(t, c.Node(0), "k", 0)
+		assert.NoError(t, c.Flush(0))
+	})
+}
+
 func TestFlushShowsOnlyInCommandStats(t *testing.T) {
 	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
 		t.Helper()
@@ -207,6 +245,7 @@ func TestImpossibleFaultsSayWhy(t *testing.T) {
 		require.NoError(t, c.Kill(1))
 		assert.ErrorContains(t, c.Evict(1), "dead")
 		assert.ErrorContains(t, c.Freeze(1), "dead")
+		assert.ErrorContains(t, c.RefuseWrites(1), "dead")
 		require.NoError(t, c.Close())
 		assert.ErrorContains(t, c.Restart(0), "closed")
 	})

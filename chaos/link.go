@@ -93,6 +93,18 @@ func (l *Link) Delay(d time.Duration, nodes ...int) {
 	l.each(nodes, func(r *netfault.Route) { r.Delay(d) })
 }
 
+// Throttle lets the path to each node carry at most bytesPerSecond each way. Its
+// connections take turns, and what waits is queued without limit, so a write never
+// blocks. A rate that is not positive lifts the limit.
+func (l *Link) Throttle(bytesPerSecond int, nodes ...int) {
+	l.each(nodes, func(r *netfault.Route) { r.Throttle(bytesPerSecond) })
+}
+
+// Silence makes the connections that are open now lose everything, both ways, as when a
+// NAT has forgotten them. Neither end learns that the other has closed. New connections
+// work, and Heal does not bring back or drop the silent ones.
+func (l *Link) Silence(nodes ...int) { l.each(nodes, (*netfault.Route).Silence) }
+
 // HoldRequests keeps back what the client sends until Deliver or Heal, even if the
 // client closes its connection meanwhile.
 func (l *Link) HoldRequests(nodes ...int) { l.each(nodes, (*netfault.Route).Hold) }
@@ -108,7 +120,7 @@ func (l *Link) Deliver(nodes ...int) { l.each(nodes, (*netfault.Route).Deliver) 
 // Reset drops the client's connections. Requests that are held or on their way still arrive.
 func (l *Link) Reset(nodes ...int) { l.each(nodes, (*netfault.Route).Reset) }
 
-// Heal ends every fault and delivers held requests.
+// Heal ends every fault but Silence, and delivers held requests.
 func (l *Link) Heal(nodes ...int) { l.each(nodes, (*netfault.Route).Heal) }
 
 // Requests counts the client's writes that have reached node i, handshakes included. A

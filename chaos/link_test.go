@@ -1,6 +1,8 @@
 package chaos_test
 
 import (
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -80,6 +82,81 @@ func TestHealDropsOnlyConnectionsThatLostBytes(t *testing.T) {
 		message, err := idle.ReceiveMessage(ctx)
 		require.NoError(t, err)
 		assert.Equal(t, "hello", message.Payload)
+	})
+}
+
+func TestSilentConnectionsStaySilentAndNewOnesWork(t *testing.T) {
+	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
+		link := c.NewLink()
+		first, second := impatient(t, link.Clients()[0]), impatient(t, link.Clients()[0])
+		elsewhere := impatient(t, link.Clients()[1])
+		link.Silence(0)
+		requireSilence(t, first)
+		assert.NoError(t, first.Ping(t.Context()).Err()) // on a new connection
+		assert.NoError(t, elsewhere.Ping(t.Context()).Err())
+		link.Heal()
+		requireSilence(t, second)
+		assert.Empty(t, keys(t, c.Node(0)))
+	})
+}
+
+func TestNeitherEndOfASilentConnectionSeesTheOtherClose(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := testenv.Simulated(t, 1)
+		ctx, link := t.Context(), c.NewLink()
+		client := impatient(t, link.Clients()[0])
+		sub := client.Subscribe(ctx, "c")
+		_, err := sub.Receive(ctx)
+		require.NoError(t, err)
+		link.Silence()
+		require.NoError(t, sub.Close())
+		time.Sleep(time.Minute)
+		assert.Equal(t, int64(1), c.Node(0).Publish(ctx, "c", "m").Val())
+		require.NoError(t, c.Restart(0))
+		time.Sleep(time.Second)
+		requireSilence(t, client)
+	})
+}
+
+func TestThrottleIsSharedByConnectionsAndLimitsEachWay(t *testing.T) {
+	onEveryKind(t, func(t *testing.T, c *chaos.Cluster) {
+		t.Helper()
+		link, value := c.NewLink(), strings.Repeat("x", 20_000)
+		clients := []*redis.Client{impatient(t, link.Clients()[0]), impatient(t, link.Clients()[0])}
+		link.Throttle(400_000, 0)
+		for _, request := range [][]any{{"SET", "k", value}, {"GET", "k"}} {
+			start := time.Now()
+			var calls sync.WaitGroup
+			for _, client := range clients {
+				calls.Go(func() { assert.NoError(t, client.Do(t.Context(), request...).Err()) })
+			}
+			calls.Wait()
+			assert.GreaterOrEqual(t, time.Since(start), 100*time.Millisecond, request[0])
+		}
+		assert.Equal(t, value, clients[0].Get(t.Context(), "k").Val())
+	})
+}
+
+func TestThrottledConnectionsTakeTurnsUntilHeal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, link := t.Context(), testenv.Simulated(t, 1).NewLink()
+		bulk, other := impatient(t, link.Clients()[0]), impatient(t, link.Clients()[0])
+		upload := func() time.Duration {
+			start := time.Now()
+			assert.NoError(t, bulk.Set(ctx, "k", strings.Repeat("x", 10_000), 0).Err())
+			return time.Since(start)
+		}
+		link.Throttle(10_000)
+		before := link.Requests(0)
+		assert.InDelta(t, time.Second, upload(), float64(10*time.Millisecond))
+		assert.Equal(t, before+1, link.Requests(0))
+
+		time.AfterFunc(100*time.Millisecond, func() {
+			assert.NoError(t, other.Ping(ctx).Err())
+			link.Heal()
+		})
+		assert.Less(t, upload(), 120*time.Millisecond)
 	})
 }
 

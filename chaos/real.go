@@ -73,6 +73,13 @@ func (h *realHost) setFrozen(frozen bool) error { return h.server.SetFrozen(froz
 func (h *realHost) flush() error                { return h.server.Flush() }
 func (h *realHost) evict() error                { return h.server.Evict() }
 
+func (h *realHost) setRefusing(refusing bool) error {
+	if refusing {
+		return h.server.RefuseWrites()
+	}
+	return h.server.AcceptWrites()
+}
+
 func (h *realHost) snapshot() error {
 	saved, err := h.server.Snapshot()
 	if err == nil {

@@ -42,6 +42,7 @@ type Server struct {
 	databases map[int]bool // those that may hold keys
 	scripts   scripts
 	evicted   int
+	refusing  bool
 	wipes     map[string]int // calls of FLUSHALL, FLUSHDB and SWAPDB
 }
 
@@ -193,6 +194,10 @@ func (s *Server) run(peer *server.Peer, session *session, request []string) {
 
 // intercept sees every command before the store does, and reports whether it answered.
 func (s *Server) intercept(peer *server.Peer, command string, args ...string) bool {
+	if s.refuses(command) {
+		peer.WriteError(misconf)
+		return true
+	}
 	switch command {
 	case "INFO":
 		peer.WriteBulk(s.info(args))

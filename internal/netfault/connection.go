@@ -23,12 +23,13 @@ const (
 type connection struct {
 	client, node      net.Conn
 	requests, replies *flow
+	silent            bool // neither end will hear from the other again
 }
 
 // flow is one direction of a connection.
 type flow struct {
 	route   *Route
-	cut     *bool // the route's switch for this direction
+	path    *direction
 	jitter  *rand.Rand
 	changed chan struct{}
 
@@ -42,11 +43,14 @@ type flow struct {
 type message struct {
 	data []byte
 	due  time.Time // before the route's delay
+
+	carried time.Time // when a throttled route will have carried it; zero until its turn
+	rest    bool      // continues a write that the throttle split
 }
 
 // start relays between client and node. The caller holds mu.
 func (r *Route) start(client, node net.Conn) {
-	c := &connection{client: client, node: node, requests: r.newFlow(&r.cutRequests), replies: r.newFlow(&r.cutReplies)}
+	c := &connection{client: client, node: node, requests: r.newFlow(&r.toNode), replies: r.newFlow(&r.toClient)}
 	c.requests.held = r.holdNew
 	r.connections[c] = struct{}{}
 
@@ -65,10 +69,12 @@ func (r *Route) start(client, node net.Conn) {
 	})
 	r.running.Go(func() {
 		c.requests.forward(node, &r.requests)
-		if half, ok := node.(interface{ CloseWrite() error }); ok {
-			_ = half.CloseWrite() // fails only if the node has gone already
+		r.mu.Lock()
+		silent := c.silent
+		r.mu.Unlock()
+		if !silent {
+			hangUp(node)
 		}
-		_ = node.SetReadDeadline(time.Now().Add(linger))
 		<-repliesEnded
 		client.Close()
 		node.Close()
@@ -78,8 +84,16 @@ func (r *Route) start(client, node net.Conn) {
 	})
 }
 
-func (r *Route) newFlow(cut *bool) *flow {
-	f := &flow{route: r, cut: cut, changed: make(chan struct{}, 1)}
+// hangUp tells the node that the client has gone.
+func hangUp(node net.Conn) {
+	if half, ok := node.(interface{ CloseWrite() error }); ok {
+		_ = half.CloseWrite() // fails only if the node has gone already
+	}
+	_ = node.SetReadDeadline(time.Now().Add(linger))
+}
+
+func (r *Route) newFlow(path *direction) *flow {
+	f := &flow{route: r, path: path, changed: make(chan struct{}, 1)}
 	if r.simulated {
 		f.jitter = rand.New(rand.NewPCG(r.seeds.Uint64(), r.seeds.Uint64()))
 	}
@@ -115,13 +129,13 @@ func (f *flow) enqueue(data []byte) {
 	}
 	f.route.mu.Lock()
 	defer f.route.mu.Unlock()
-	if *f.cut {
+	if f.path.cut {
 		f.broken = true
 	}
 	if f.broken && data != nil {
 		return
 	}
-	f.queue = append(f.queue, message{data, due})
+	f.queue = append(f.queue, message{data: data, due: due})
 	if len(f.queue) == 1 {
 		f.wake()
 	}
@@ -154,23 +168,31 @@ func (f *flow) next(count *int) (data []byte, intact bool) {
 			r.mu.Lock()
 			continue
 		}
-		if wait := time.Until(f.queue[0].due.Add(r.delay / 2)); wait > 0 {
+		wait := time.Until(f.queue[0].due.Add(r.delay / 2))
+		if wait <= 0 {
+			wait = f.throttle()
+		}
+		if wait > 0 {
 			r.mu.Unlock()
 			f.sleep(wait)
 			r.mu.Lock()
 			continue
 		}
-		data, f.queue = f.queue[0].data, f.queue[1:]
-		if *f.cut {
-			f.broken, f.gap = true, true
+		first := f.queue[0]
+		f.queue = f.queue[1:]
+		if f.path.cut {
+			f.lose()
 		}
-		if data != nil && !f.gap && count != nil {
+		if first.data != nil && !first.rest && !f.gap && count != nil {
 			*count++
 		}
-		return data, !f.gap
+		return first.data, !f.gap
 	}
 	return nil, false
 }
+
+// lose loses what is queued, and all that follows. The caller holds mu.
+func (f *flow) lose() { f.broken, f.gap = true, true }
 
 // sleep waits for at most d, and less if the route changes.
 func (f *flow) sleep(d time.Duration) {

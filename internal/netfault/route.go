@@ -1,5 +1,5 @@
-// Package netfault relays connections over a path that can lose, delay and hold back
-// their bytes.
+// Package netfault relays connections over a path that can lose, delay, throttle and
+// hold back their bytes.
 package netfault
 
 import (
@@ -18,12 +18,19 @@ type Route struct {
 	mu          sync.Mutex // guards the rest, and the state of every connection
 	seeds       *rand.Rand
 	connections map[*connection]struct{}
-	cutRequests bool
-	cutReplies  bool
+	toNode      direction
+	toClient    direction
+	rate        int // bytes a second each way, if positive
 	holdNew     bool
 	delay       time.Duration
 	requests    int
 	closed      bool
+}
+
+// direction is the state that all of a route's connections share, one way.
+type direction struct {
+	cut       bool
+	busyUntil time.Time // under a throttle
 }
 
 // NewRoute returns a route, in real time, to the node that dial reaches.
@@ -54,7 +61,7 @@ func (r *Route) Relay(client net.Conn) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if err != nil {
-		if !r.cutRequests && !r.cutReplies {
+		if !r.toNode.cut && !r.toClient.cut {
 			client.Close()
 			return err
 		}
@@ -73,13 +80,26 @@ func (r *Route) Relay(client net.Conn) error {
 }
 
 // CutRequests loses whatever the client sends.
-func (r *Route) CutRequests() { r.change(func() { r.cutRequests = true }, nil) }
+func (r *Route) CutRequests() { r.change(func() { r.toNode.cut = true }, nil) }
 
 // CutReplies loses whatever the node sends.
-func (r *Route) CutReplies() { r.change(func() { r.cutReplies = true }, nil) }
+func (r *Route) CutReplies() { r.change(func() { r.toClient.cut = true }, nil) }
 
 // Delay sets the added round-trip time, half of it each way.
 func (r *Route) Delay(d time.Duration) { r.change(func() { r.delay = d }, nil) }
+
+// Throttle limits each direction to a rate that all connections share. A rate that is not
+// positive lifts the limit.
+func (r *Route) Throttle(bytesPerSecond int) { r.change(func() { r.rate = bytesPerSecond }, nil) }
+
+// Silence makes the present connections lose everything for good, even their closing.
+func (r *Route) Silence() {
+	r.change(nil, func(c *connection) {
+		c.silent = true
+		c.requests.lose()
+		c.replies.lose()
+	})
+}
 
 // Hold keeps back requests on present and future connections.
 func (r *Route) Hold() {
@@ -97,12 +117,12 @@ func (r *Route) Deliver() {
 // Reset drops the client's connections. Requests already on their way still arrive.
 func (r *Route) Reset() { r.change(nil, func(c *connection) { c.client.Close() }) }
 
-// Heal ends every fault, and drops the connections that lost bytes.
+// Heal ends every fault, and drops the connections that lost bytes. Silent ones stay silent.
 func (r *Route) Heal() {
-	r.change(func() { r.cutRequests, r.cutReplies, r.holdNew, r.delay = false, false, false, 0 },
+	r.change(func() { r.toNode, r.toClient, r.holdNew, r.delay, r.rate = direction{}, direction{}, false, 0, 0 },
 		func(c *connection) {
 			c.requests.held = false
-			if c.requests.broken || c.replies.broken {
+			if !c.silent && (c.requests.broken || c.replies.broken) {
 				c.client.Close()
 			}
 		})

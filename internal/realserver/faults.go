@@ -46,6 +46,40 @@ func (s *Server) Evict() (err error) {
 	return s.await("eviction", "keyspace", func(info string) bool { return !expiringKeys.MatchString(info) })
 }
 
+// RefuseWrites makes a BGSAVE fail, and gives the server a save point that it never
+// reaches: only a server that has one stops writes for that.
+func (s *Server) RefuseWrites() error {
+	former, err := s.admin.ConfigGet(context.Background(), "save").Result()
+	if err != nil {
+		return err
+	}
+	s.savePoints = former["save"]
+	if err := s.failToSave(); err != nil {
+		return err
+	}
+	return errors.Join(s.set("stop-writes-on-bgsave-error", "yes"), s.set("save", "2000000000 2000000000"))
+}
+
+// AcceptWrites ends RefuseWrites.
+func (s *Server) AcceptWrites() error {
+	return errors.Join(s.set("stop-writes-on-bgsave-error", "no"), s.set("save", s.savePoints))
+}
+
+// failToSave runs BGSAVE with a directory in the data file's place, which stops root too.
+func (s *Server) failToSave() (err error) {
+	path := filepath.Join(s.dir, dataFile)
+	if err := errors.Join(os.RemoveAll(path), os.Mkdir(path, 0o700)); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.Remove(path)) }()
+	if err := s.do("BGSAVE"); err != nil {
+		return err
+	}
+	return s.await("the failing save", "persistence", func(info string) bool {
+		return strings.Contains(info, "rdb_bgsave_in_progress:0") && strings.Contains(info, "rdb_last_bgsave_status:err")
+	})
+}
+
 // LagBehind makes the server a replica of master, lets it catch up, and cuts it off.
 func (s *Server) LagBehind(master *Server) error {
 	host, port, err := net.SplitHostPort(master.Addr())

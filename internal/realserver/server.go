@@ -37,6 +37,8 @@ type Server struct {
 	*process.Process
 	dir   string
 	admin *redis.Client
+
+	savePoints string // the setting that AcceptWrites puts back
 }
 
 // Password returns the password that the arguments require, if any.

@@ -47,19 +47,17 @@ func TestKindsConflictWithoutDisturbingTheHolder(t *testing.T) {
 
 func TestNeitherReadersNorWritersStarve(t *testing.T) {
 	onBoth(t, func(r *rig) {
-		a, b, c := r.warm(), r.warm(), r.warm()
+		a, b, c := r.warm(arrivals), r.warm(arrivals), r.warm(arrivals)
 		first := r.lock(a, "x", shared)
-		writer := r.lockLater(r.Context(), b, "x")
+		writer := r.arrive(r.Context(), b)
 		r.awaitWaiters("x", 1)
 		r.refused(redlock.ErrBusy, a, "x", shared)
 		var readers []<-chan outcome
 		for i := range 20 {
-			readers = append(readers, r.lockLater(r.Context(), []peer{a, c}[i%2], "x", shared))
+			readers = append(readers, r.arrive(r.Context(), []peer{a, c}[i%2], shared))
 		}
-		time.Sleep(100 * time.Millisecond)
 		r.awaitWaiters("x", 3)
-		lastWriter := r.lockLater(r.Context(), b, "x")
-		time.Sleep(50 * time.Millisecond)
+		lastWriter := r.arrive(r.Context(), b)
 
 		r.unlock(first)
 		written := r.granted(writer).lease
@@ -112,7 +110,8 @@ func TestADowngradeWithoutRepliesLeavesTheLeaseShared(t *testing.T) {
 func TestPermitsAreAllUsedAndNeverExceeded(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		const permits = 11
-		var inside, peak atomic.Int64
+		var inside atomic.Int64
+		var full atomic.Bool
 		var wg sync.WaitGroup
 		for range 4 {
 			c := r.client()
@@ -120,9 +119,9 @@ func TestPermitsAreAllUsedAndNeverExceeded(t *testing.T) {
 				wg.Go(func() {
 					for range 5 {
 						assert.NoError(r, c.Do(r.Context(), "x", func(context.Context, *redlock.Lease) error {
-							if n := inside.Add(1); n >= permits {
-								peak.Store(max(n, peak.Load()))
-							}
+							n := inside.Add(1)
+							assert.LessOrEqual(r, n, int64(permits))
+							full.CompareAndSwap(false, n == permits)
 							time.Sleep(100 * time.Millisecond)
 							inside.Add(-1)
 							return nil
@@ -132,7 +131,7 @@ func TestPermitsAreAllUsedAndNeverExceeded(t *testing.T) {
 			}
 		}
 		wg.Wait()
-		assert.EqualValues(r, permits, peak.Load())
+		assert.True(r, full.Load(), "some permit was never used")
 		r.awaitClean()
 	})
 }
@@ -173,7 +172,7 @@ func TestAFullSemaphoreWastesFewRounds(t *testing.T) {
 func TestTheNextInLineGetsAPermitWhenItsMinimumHoldEnds(t *testing.T) {
 	simulate(t, func(r *rig) {
 		two := redlock.Permits(2)
-		other, c := r.warm(), r.warm()
+		other, c := r.warm(), r.warm(arrivals)
 		r.unlock(r.lock(other, "x", two, redlock.WithMinHold(100*time.Millisecond)))
 		free := time.Now().Add(100 * time.Millisecond)
 		held := r.lock(other, "x", two)
@@ -303,7 +302,8 @@ func TestAWaiterFollowsAMinimumHoldAtItsEnd(t *testing.T) {
 		a, b := r.warm(), r.warm()
 		lease, start := r.lock(a, "x", redlock.WithMinHold(60*time.Millisecond)), time.Now()
 		waiting := r.lockLater(r.Context(), b, "x")
-		time.Sleep(40 * time.Millisecond)
+		r.awaitWaiters("x", 1)
+		time.Sleep(time.Until(start.Add(40 * time.Millisecond)))
 		r.unlock(lease)
 		assert.Less(r, r.granted(waiting).at.Sub(start), 60*time.Millisecond+2*prompt)
 	})

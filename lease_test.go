@@ -104,7 +104,7 @@ func TestAKeyDeletedOnAMajorityEndsTheLease(t *testing.T) {
 		assert.ErrorIs(r, unlocked.Unlock(r.Context()), redlock.ErrLost)
 		assert.ErrorIs(r, unlocked.Unlock(r.Context()), redlock.ErrLost, "a repeat gives the same result")
 		<-renewed.Context().Done()
-		assert.ErrorContains(r, renewed.Err(), "no longer had its key")
+		assert.ErrorContains(r, renewed.Unlock(r.Context()), "no longer had its key")
 		r.awaitClean()
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -27,7 +28,9 @@ func (rec *recorder) Observe(_ context.Context, event redlock.Event) {
 	rec.events = append(rec.events, event)
 }
 
+// of needs virtual time, in which it can wait for the events that are on their way.
 func (rec *recorder) of(eventType redlock.EventType) []redlock.Event {
+	synctest.Wait()
 	rec.mu.Lock()
 	defer rec.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(rec.events), func(e redlock.Event) bool { return e.Type != eventType })

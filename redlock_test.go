@@ -68,16 +68,13 @@ func TestGoroutinesOfSeveralClientsNeverOverlap(t *testing.T) {
 			for range 4 {
 				wg.Go(func() {
 					for range 10 {
-						var old *redlock.Lease
 						assert.NoError(r, c.Do(r.Context(), "x", func(_ context.Context, lease *redlock.Lease) error {
 							assert.Equal(r, int64(1), inside.Add(1))
 							assert.Greater(r, lease.Token(), lastToken.Swap(lease.Token()))
 							time.Sleep(time.Millisecond)
 							inside.Add(-1)
-							old = lease
 							return nil
 						}))
-						assert.NoError(r, old.Unlock(r.Context()), "a late Unlock must not free the next holder")
 					}
 				})
 			}

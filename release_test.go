@@ -40,6 +40,24 @@ func TestALateUnlockLeavesTheNextHoldersKey(t *testing.T) {
 	})
 }
 
+func TestAReleaseThatArrivesAfterTheNextGrantLeavesIt(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm(longTTL)
+		stale := r.lockEachKind(a)
+		a.Settle()
+		a.HoldRequests()
+		r.unlockUnheard(stale)
+		next := r.lockEachKind(b)
+		requests := a.Requests(0)
+		a.Deliver()
+		r.eventually("the releases", func() bool { return a.Requests(0) > requests })
+		a.Settle()
+		for _, lease := range next {
+			assert.NoError(r, lease.Extend(r.Context(), time.Hour), lease.Name())
+		}
+	})
+}
+
 func TestCancelledAttemptsLeaveNoKey(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		c, failed := r.warm(), 0

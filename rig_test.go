@@ -4,10 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/redlock/redlock"
@@ -130,6 +132,28 @@ func (r *rig) unlock(lease *redlock.Lease) {
 	require.NoError(r, lease.Unlock(r.Context()))
 }
 
+// eachKind has a name for each way in which the nodes store a lease.
+var eachKind = map[string][]redlock.LockOption{
+	"writer": nil, "reader": {redlock.Shared()}, "permit": {redlock.Permits(1)}, "several": {redlock.And("more")},
+}
+
+func (r *rig) lockEachKind(p peer, opts ...redlock.LockOption) (leases []*redlock.Lease) {
+	r.Helper()
+	for name, kind := range eachKind {
+		leases = append(leases, r.lock(p, name, slices.Concat(kind, opts)...))
+	}
+	return leases
+}
+
+// unlockUnheard unlocks leases whose releases no majority confirms.
+func (r *rig) unlockUnheard(leases []*redlock.Lease) {
+	var wg sync.WaitGroup
+	for _, lease := range leases {
+		wg.Go(func() { assert.ErrorIs(r, lease.Unlock(r.Context()), redlock.ErrNoQuorum, lease.Name()) })
+	}
+	wg.Wait()
+}
+
 type outcome struct {
 	lease *redlock.Lease
 	err   error
@@ -143,6 +167,33 @@ func (r *rig) lockLater(ctx context.Context, p peer, name string, opts ...redloc
 		lease, err := p.Lock(ctx, name, opts...)
 		done <- outcome{lease, err, time.Now()}
 	}()
+	return done
+}
+
+type arrivalKey struct{}
+
+type observerFunc func(context.Context, redlock.Event)
+
+func (f observerFunc) Observe(ctx context.Context, event redlock.Event) { f(ctx, event) }
+
+// arrivals lets arrive see a call that waits inside its client, which no node's queue shows.
+var arrivals = redlock.WithObserver(observerFunc(func(ctx context.Context, event redlock.Event) {
+	if waiting, ok := ctx.Value(arrivalKey{}).(chan struct{}); ok && event.Type == redlock.EventLongWait {
+		close(waiting)
+	}
+}))
+
+// arrive starts a Lock of x on a client with arrivals. It returns once the call has waited for longer
+// than two clients can disagree about the nodes' time, so any later call is behind it.
+func (r *rig) arrive(ctx context.Context, p peer, opts ...redlock.LockOption) <-chan outcome {
+	r.Helper()
+	waiting := make(chan struct{})
+	done := r.lockLater(context.WithValue(ctx, arrivalKey{}, waiting), p, "x", append(opts, redlock.WithThresholds(20*time.Millisecond, 0))...)
+	select {
+	case <-waiting:
+	case <-time.After(5 * r.guard):
+		require.FailNow(r, "the call did not wait")
+	}
 	return done
 }
 

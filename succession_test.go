@@ -3,6 +3,7 @@ package redlock_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -10,16 +11,11 @@ import (
 	"github.com/redlock/redlock"
 )
 
-// arrive starts a Lock of x, and gives it time to take its place.
-func (r *rig) arrive(ctx context.Context, p peer, opts ...redlock.LockOption) <-chan outcome {
-	defer time.Sleep(20 * time.Millisecond)
-	return r.lockLater(ctx, p, "x", opts...)
-}
-
 // lineUp returns a lease of c's that was granted with another of its calls in line, and that call.
 func (r *rig) lineUp(ctx context.Context, c peer, meanwhile func()) (*redlock.Lease, <-chan outcome) {
 	holder := r.lock(c, "x")
 	first := r.arrive(r.Context(), c)
+	r.awaitWaiters("x", 1)
 	meanwhile()
 	second := r.arrive(ctx, c)
 	r.unlock(holder)
@@ -29,7 +25,7 @@ func (r *rig) lineUp(ctx context.Context, c peer, meanwhile func()) (*redlock.Le
 func TestALockPassesWithinAClientInOneRoundTrip(t *testing.T) {
 	const trip = 10 * time.Millisecond
 	simulate(t, func(r *rig) {
-		c, later := r.warm(), r.warm()
+		c, later := r.warm(arrivals), r.warm(arrivals)
 		c.Delay(trip)
 		lease, next := r.lineUp(r.Context(), c, func() {})
 		last := r.arrive(r.Context(), later)
@@ -49,7 +45,7 @@ func TestALockPassesWithinAClientInOneRoundTrip(t *testing.T) {
 func TestASuccessorDoesNotBidAgainstAKnownRival(t *testing.T) {
 	simulate(t, func(r *rig) {
 		var rec recorder
-		c, other := r.warm(redlock.WithObserver(&rec)), r.warm()
+		c, other := r.warm(arrivals, redlock.WithObserver(&rec)), r.warm(arrivals)
 		var rival <-chan outcome
 		lease, next := r.lineUp(r.Context(), c, func() { rival = r.arrive(r.Context(), other) })
 		r.unlock(lease)
@@ -62,14 +58,15 @@ func TestASuccessorDoesNotBidAgainstAKnownRival(t *testing.T) {
 
 func TestASuccessorDoesNotOvertakeARivalItHadNotHeardOf(t *testing.T) {
 	onBoth(t, func(r *rig) {
-		c, other := r.warm(), r.warm()
+		c, other := r.warm(arrivals), r.warm(arrivals)
 		var rival <-chan outcome
 		lease, next := r.lineUp(r.Context(), c, func() {
 			other.HoldRequests()
 			rival = r.arrive(r.Context(), other)
 		})
 		other.Deliver()
-		r.eventually("the rival in every queue", func() bool { return r.copies("__redlock:queue:x") == len(all) })
+		c.Settle() // a node that is behind may still have the first call in its queue
+		r.awaitWaiters("x", 1)
 		r.unlock(lease)
 		select {
 		case got := <-rival:
@@ -85,11 +82,11 @@ func TestASuccessorDoesNotOvertakeARivalItHadNotHeardOf(t *testing.T) {
 func TestASuccessorCancelledDuringTheHandOffLeavesNothing(t *testing.T) {
 	for i := range 12 {
 		simulate(t, func(r *rig) {
-			c := r.warm()
+			c := r.warm(arrivals)
 			c.Delay(10 * time.Millisecond)
 			ctx, cancel := context.WithCancel(r.Context())
 			lease, next := r.lineUp(ctx, c, func() {})
-			time.Sleep(prompt) // until it sleeps
+			synctest.Wait()
 			if i == 0 {
 				time.AfterFunc(7*time.Millisecond, cancel) // granted on the nodes, unknown to the client
 			} else {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -22,13 +23,13 @@ func TestWaitersAreServedInOrderOfArrival(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		var ahead atomic.Int64
 		ahead.Store(int64(time.Hour))
-		clients := []peer{r.warm(), r.warm(skewed(&ahead)), r.warm()}
+		clients := []peer{r.warm(arrivals), r.warm(arrivals, skewed(&ahead)), r.warm(arrivals)}
 		holder := r.lock(clients[0], "x")
 		var waits []<-chan outcome
 		for _, i := range []int{1, 1, 2, 0, 1, 2, 2, 0, 0, 1} {
-			waits = append(waits, r.lockLater(r.Context(), clients[i], "x"))
-			time.Sleep(50 * time.Millisecond)
+			waits = append(waits, r.arrive(r.Context(), clients[i]))
 		}
+		r.awaitWaiters("x", len(clients))
 		time.Sleep(r.guard * 3 / 2) // however long they wait
 		for _, wait := range waits {
 			r.unlock(holder)
@@ -44,9 +45,10 @@ func TestAReleaseWakesOnlyTheNextWaiterAndAtOnce(t *testing.T) {
 		a, b, c := r.warm(), r.warm(), r.warm()
 		holder := r.lock(a, "x")
 		next := r.lockLater(r.Context(), b, "x")
-		time.Sleep(time.Second)
+		r.awaitWaiters("x", 1)
 		r.lockLater(r.Context(), c, "x")
-		time.Sleep(time.Second)
+		r.awaitWaiters("x", 2)
+		time.Sleep(2 * time.Second) // past the quick polls of a new waiter
 		requests, released := c.Requests(0), time.Now()
 		r.unlock(holder)
 		assert.Less(r, r.granted(next).at.Sub(released), prompt)
@@ -121,11 +123,12 @@ func TestACancelledWaiterLeavesAtOnce(t *testing.T) {
 		holder := r.lock(a, "x")
 		ctx, cancel := context.WithCancel(r.Context())
 		first := r.lockLater(ctx, b, "x")
-		time.Sleep(time.Millisecond)
+		r.awaitWaiters("x", 1)
 		second := r.lockLater(ctx, b, "x")
-		time.Sleep(time.Millisecond)
+		synctest.Wait()
 		third := r.lockLater(r.Context(), r.warm(), "x")
-		time.Sleep(time.Second)
+		r.awaitWaiters("x", 2)
+		time.Sleep(time.Second) // past the quick polls of a new waiter
 		cancel()
 		for _, wait := range []<-chan outcome{first, second} {
 			err := (<-wait).err
@@ -239,7 +242,10 @@ func TestExactlyOneOfRacingTryLocksWins(t *testing.T) {
 			wg.Wait()
 			require.Len(r, winners, 1)
 			r.unlock(<-winners)
-			time.Sleep(5 * time.Millisecond)
+			for _, c := range clients {
+				c.Settle() // a loser's bid may still be on its way
+			}
+			r.awaitKey("tick", 0, all[len(frozen):]...)
 		}
 	}
 	for frozen := range 3 {

@@ -1,6 +1,7 @@
 package redlock_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -80,6 +81,89 @@ func TestResumeClearsTheOldOwnerFromNodesThatMissedTheSwap(t *testing.T) {
 		require.NoError(r, err)
 		r.unlock(lease)
 		r.awaitClean()
+	})
+}
+
+// detach returns the ticket of a lease that was extended to an hour.
+func (r *rig) detach(p peer, lease *redlock.Lease) string {
+	r.Helper()
+	require.NoError(r, lease.Extend(r.Context(), time.Hour))
+	p.Settle()
+	ticket, err := lease.Detach()
+	require.NoError(r, err)
+	return ticket
+}
+
+func TestAResumedLockOutlivesACrashOnlyByItsOwnTTL(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		for _, lease := range r.lockEachKind(a) {
+			_, err := b.Resume(r.Context(), r.detach(a, lease))
+			require.NoError(r, err)
+			b.Settle()
+			assert.LessOrEqual(r, r.timeLeft(a, lease.Name()), r.guard+prompt, lease.Name())
+		}
+		b.Cut()
+		r.lockEachKind(a)
+	})
+}
+
+func TestAResumedLockKeepsItsMinimumHold(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		_, err := b.Resume(r.Context(), r.detach(a, r.lock(a, "x", redlock.WithMinHold(10*time.Minute))))
+		require.NoError(r, err)
+		b.Settle()
+		assert.InDelta(r, 10*time.Minute, r.timeLeft(a, "x"), float64(time.Minute))
+	})
+}
+
+func TestAFailedResumeLeavesTheLockItsTime(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(), r.warm()
+		ticket := r.detach(a, r.lock(a, "x"))
+		b.CutReplies(0, 1, 2)
+		_, err := b.Resume(r.Context(), ticket, redlock.WithTTL(time.Minute))
+		require.ErrorIs(r, err, redlock.ErrNoQuorum)
+		b.Heal()
+		for i := range all {
+			r.eventually("the detached lock's time", func() bool { return r.Node(i).PTTL(r.Context(), "x").Val() > 59*time.Minute })
+		}
+		assert.InDelta(r, time.Hour, r.timeLeft(a, "x"), float64(time.Minute))
+	})
+}
+
+func TestExactlyOneOfRacingResumesWins(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, racers := r.warm(), []peer{r.warm(), r.warm(), r.warm()}
+		race := func() {
+			ticket := r.detach(a, r.lock(a, "x"))
+			winners := make(chan *redlock.Lease, len(racers))
+			var wg sync.WaitGroup
+			for _, c := range racers {
+				wg.Go(func() {
+					if lease, err := c.Resume(r.Context(), ticket); err == nil {
+						winners <- lease
+					} else {
+						assert.ErrorIs(r, err, redlock.ErrLost)
+					}
+				})
+			}
+			wg.Wait()
+			require.Len(r, winners, 1)
+			r.unlock(<-winners)
+			r.awaitClean()
+		}
+		for range 10 {
+			race()
+		}
+		// Each is now nearest to a minority, so the first votes always split.
+		for i, far := range [][]int{{2, 3, 4}, {0, 1, 4}, {0, 1, 2, 3}} {
+			racers[i].Delay(20*time.Millisecond, far...)
+		}
+		for range 3 {
+			race()
+		}
 	})
 }
 

@@ -116,6 +116,51 @@ func TestBadCallsAreInvalidAndTouchNoNode(t *testing.T) {
 	})
 }
 
+func TestTheNilLeaseOfAFailedCallIsInvalid(t *testing.T) {
+	var lease *redlock.Lease
+	require.NotPanics(t, func() {
+		assert.ErrorIs(t, lease.Unlock(t.Context()), redlock.ErrInvalid)
+		assert.ErrorIs(t, lease.Extend(t.Context(), time.Second), redlock.ErrInvalid)
+		assert.ErrorIs(t, lease.Downgrade(t.Context()), redlock.ErrInvalid)
+		assert.ErrorIs(t, lease.Err(), redlock.ErrInvalid)
+		_, err := lease.Detach()
+		assert.ErrorIs(t, err, redlock.ErrInvalid)
+		assert.Error(t, lease.Context().Err())
+		assert.Empty(t, lease.Name())
+		assert.Zero(t, lease.Token())
+		assert.False(t, lease.Until().After(time.Now()))
+	})
+}
+
+func TestANilContextIsInvalid(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var none context.Context
+		c := r.warm()
+		lease := r.lock(c, "x")
+		second := func(_ any, err error) error { return err }
+		for name, call := range map[string]func() error{
+			"Lock":        func() error { return second(c.Lock(none, "y")) },
+			"TryLock":     func() error { return second(c.TryLock(none, "y")) },
+			"Extend":      func() error { return lease.Extend(none, time.Minute) },
+			"Downgrade":   func() error { return lease.Downgrade(none) },
+			"Inspect":     func() error { return second(c.Inspect(none, "x")) },
+			"Revoke":      func() error { return c.Revoke(none, "x") },
+			"ForceRevoke": func() error { return c.ForceRevoke(none, "x") },
+			"Health":      func() error { return second(c.Health(none)) },
+			"List": func() (err error) {
+				for _, err = range c.List(none, "") {
+					continue
+				}
+				return err
+			},
+		} {
+			assert.NotPanics(r, func() { assert.ErrorIs(r, call(), redlock.ErrInvalid, name) }, name)
+		}
+		r.refused(redlock.ErrBusy, c, "x", shared)
+		r.unlock(lease)
+	})
+}
+
 func TestTheMajorityIsOfTheConfiguredNodes(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		r.warm()

@@ -282,6 +282,54 @@ func TestAMaximumHoldEndsAStuckHolder(t *testing.T) {
 	})
 }
 
+func TestKeysExpireWithTheMaximumHold(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b, hold := r.warm(), r.warm(), 2*r.guard
+		leases := r.lockEachKind(a, longTTL, redlock.WithMaxHold(hold))
+		end := time.Now().Add(hold*101/100 + 5*time.Millisecond + r.slack)
+		check := func(after string) {
+			for _, lease := range leases {
+				left := time.Until(end)
+				assert.LessOrEqual(r, r.timeLeft(b, lease.Name()), left, "%s after %s", lease.Name(), after)
+			}
+		}
+		check("the grant")
+		time.Sleep(r.guard / 2)
+		check("a renewal")
+		for _, lease := range leases {
+			require.NoError(r, lease.Extend(r.Context(), 2*time.Hour))
+		}
+		check("Extend")
+		a.Cut()
+		r.lockEachKind(b)
+	})
+}
+
+func TestADelayedReleaseDoesNotLengthenAMinimumHold(t *testing.T) {
+	const hold = 20 * time.Second
+	for name, delay := range map[string]func(peer, ...int){"resent": peer.CutRequests, "late": peer.HoldRequests} {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(r *rig) {
+				a, b := r.warm(), r.warm()
+				earliest := time.Now().Add(hold)
+				leases := r.lockEachKind(a, longTTL, redlock.WithMinHold(hold))
+				latest := time.Now().Add(hold*102/100 + r.slack)
+				a.Settle()
+				delay(a)
+				r.unlockUnheard(leases)
+				time.Sleep(r.guard)
+				a.Heal()
+				for _, lease := range leases {
+					r.eventually("the release", func() bool { return r.timeLeft(b, lease.Name()) < time.Minute })
+					before, left := time.Now(), r.timeLeft(b, lease.Name())
+					assert.LessOrEqual(r, left, latest.Sub(before), lease.Name())
+					assert.GreaterOrEqual(r, left, time.Until(earliest), lease.Name())
+				}
+			})
+		})
+	}
+}
+
 func TestAMinimumHoldOutlastsAnUnlockOrACrash(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		a, b := r.warm(), r.warm()

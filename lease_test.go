@@ -48,6 +48,72 @@ func TestAPausedHolderKnowsAtOnce(t *testing.T) {
 	})
 }
 
+func TestAPausedHoldersContextKnowsAtOnce(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var skew atomic.Int64
+		ctx := r.lock(r.client(skewed(&skew)), "x").Context()
+		skew.Store(int64(r.guard))
+		assert.Error(r, ctx.Err())
+		assert.ErrorIs(r, context.Cause(ctx), redlock.ErrLost)
+	})
+}
+
+// epoch has a monotonic reading, which times from inside a bubble lack.
+var epoch = time.Now()
+
+// steppable returns a clock for virtual time whose wall reading alone is ahead by whatever step holds.
+func steppable(step *atomic.Int64) func() time.Time {
+	start := time.Now()
+	return func() time.Time {
+		ahead := time.Duration(step.Load())
+		return redlock.Suspended(epoch.Add(time.Since(start)+ahead), ahead)
+	}
+}
+
+func TestAStepOfTheWallClockEndsTheContextUnasked(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var step atomic.Int64
+		ctx := r.lock(r.warm(seam.WithClock(steppable(&step)).(redlock.Option)), "x").Context()
+		time.Sleep(time.Second)
+		step.Store(int64(r.guard))
+		stepped := time.Now()
+		<-ctx.Done()
+		assert.LessOrEqual(r, time.Since(stepped), 100*time.Millisecond)
+	})
+}
+
+func TestALostLeaseIsReleasedOnlyAtUnlockOrAtTheUntilItGave(t *testing.T) {
+	for name, lose := range map[string]func(*rig, *atomic.Int64){
+		"wall clock stepped":    func(r *rig, step *atomic.Int64) { step.Store(int64(r.guard)) },
+		"deleted on a majority": func(r *rig, _ *atomic.Int64) { r.each(r.do("DEL", "x"), 0, 1, 2) },
+	} {
+		for when, unlocks := range map[string]bool{"Until": false, "Unlock": true} {
+			t.Run(name+"/"+when, func(t *testing.T) {
+				simulate(t, func(r *rig) {
+					var step atomic.Int64
+					clock := steppable(&step)
+					a := r.warm(seam.WithClock(clock).(redlock.Option))
+					lease := r.lock(a, "x", longTTL)
+					a.Settle()
+					free := time.Now().Add(lease.Until().Sub(clock()))
+					lose(r, &step)
+					<-lease.Context().Done()
+					if unlocks {
+						free = time.Now().Add(time.Second)
+					}
+					time.Sleep(time.Until(free) - prompt)
+					assert.Equal(r, 2, r.copies("x", 3, 4), "released too soon")
+					if unlocks {
+						assert.ErrorIs(r, lease.Unlock(r.Context()), redlock.ErrLost)
+					}
+					time.Sleep(2 * prompt)
+					assert.Zero(r, r.copies("x"))
+				})
+			})
+		}
+	}
+}
+
 func TestASuspendDuringTheGrantCountsWithAMaximumHold(t *testing.T) {
 	onReal(t, func(r *rig) {
 		var asleep atomic.Pointer[time.Time]
@@ -151,6 +217,17 @@ func TestRenewalRidesOutAShortOutage(t *testing.T) {
 		a.Heal()
 		time.Sleep(2 * r.guard)
 		assert.NoError(r, lease.Err())
+	})
+}
+
+func TestRenewalRidesOutRefusedWrites(t *testing.T) {
+	simulate(t, func(r *rig) {
+		leases := r.lockEachKind(r.warm())
+		r.each(r.RefuseWrites, all...)
+		time.Sleep(r.guard * 3 / 4)
+		r.each(r.AcceptWrites, all...)
+		time.Sleep(2 * r.guard)
+		assert.Zero(r, countLost(leases))
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -109,5 +110,124 @@ func TestANodesStateIsReportedOncePerChange(t *testing.T) {
 		assert.Equal(r, []string{"down1", "guarded1", "ready2"}, seen)
 		assert.Equal(r, 1, strings.Count(log.String(), "node is down"))
 		assert.Contains(r, log.String(), `msg="redlock: release" name=x token=`+strconv.FormatInt(token, 10))
+	})
+}
+
+// handlerFunc is a log handler for every level.
+type handlerFunc func(slog.Record)
+
+func (handlerFunc) Enabled(context.Context, slog.Level) bool { return true }
+func (f handlerFunc) WithAttrs([]slog.Attr) slog.Handler     { return f }
+func (f handlerFunc) WithGroup(string) slog.Handler          { return f }
+
+func (f handlerFunc) Handle(_ context.Context, record slog.Record) error {
+	f(record)
+	return nil
+}
+
+// withBadUserCode runs test with a logger or an observer that blocks or panics, once broken is set.
+func withBadUserCode(t *testing.T, test func(r *rig, bad redlock.Option, broken *atomic.Bool)) {
+	t.Helper()
+	for who, option := range map[string]func(func()) redlock.Option{
+		"logger": func(f func()) redlock.Option {
+			return redlock.WithLogger(slog.New(handlerFunc(func(slog.Record) { f() })))
+		},
+		"observer": func(f func()) redlock.Option {
+			return redlock.WithObserver(observerFunc(func(context.Context, redlock.Event) { f() }))
+		},
+	} {
+		for does, fault := range map[string]func(context.Context){
+			"blocks": func(ctx context.Context) { <-ctx.Done() },
+			"panics": func(context.Context) { panic("user code") },
+		} {
+			t.Run(who+" "+does, func(t *testing.T) {
+				simulate(t, func(r *rig) {
+					var broken atomic.Bool
+					ctx := r.within(10 * r.guard)
+					test(r, option(func() {
+						if broken.Load() {
+							fault(ctx)
+						}
+					}), &broken)
+				})
+			})
+		}
+	}
+}
+
+func TestUserCodeCannotDelayARenewalOrAnExpiry(t *testing.T) {
+	withBadUserCode(t, func(r *rig, bad redlock.Option, broken *atomic.Bool) {
+		a, b := r.warm(bad), r.warm()
+		ended := r.lock(a, "x").Context().Done()
+		r.lock(a, "brief", redlock.WithMaxHold(time.Second))
+		broken.Store(true)
+		rival := r.lockLater(r.Context(), b, "x")
+		time.Sleep(2 * r.guard)
+		assert.Empty(r, rival, "the lease was not renewed")
+		a.Cut()
+		r.granted(rival)
+		select {
+		case <-ended:
+		default:
+			r.Error("the context outlived its lock")
+		}
+	})
+}
+
+func TestUserCodeCannotDelayACallOrLeakALease(t *testing.T) {
+	withBadUserCode(t, func(r *rig, bad redlock.Option, broken *atomic.Bool) {
+		c, start := r.warm(bad), time.Now()
+		broken.Store(true)
+		lease := r.try(c, "x", longTTL)
+		require.NoError(r, lease.Extend(r.Context(), time.Hour))
+		r.refused(redlock.ErrBusy, c, "x")
+		r.unlock(lease)
+		r.try(c, "left to Close", longTTL)
+		assert.Less(r, time.Since(start), 2*prompt)
+		require.NoError(r, c.Close())
+		assert.Less(r, time.Since(start), time.Second+4*prompt)
+		r.awaitClean()
+	})
+}
+
+func TestUserCodeCannotSilenceAnotherObserver(t *testing.T) {
+	simulate(t, func(r *rig) {
+		var rec recorder
+		stuck := r.within(r.guard)
+		c := r.client(
+			redlock.WithLogger(slog.New(handlerFunc(func(record slog.Record) {
+				if strings.Contains(record.Message, "acquire") {
+					<-stuck.Done()
+				}
+			}))),
+			redlock.WithObserver(observerFunc(func(_ context.Context, event redlock.Event) {
+				if event.Type == redlock.EventRelease {
+					panic("user code")
+				}
+			})),
+			redlock.WithObserver(&rec))
+		for range 3 {
+			r.unlock(r.lock(c, "x"))
+		}
+		assert.Len(r, rec.of(redlock.EventRelease), 3)
+		assert.NoError(r, stuck.Err())
+	})
+}
+
+func TestASlowObserverGetsEventsInOrderWithTheCallersValues(t *testing.T) {
+	simulate(t, func(r *rig) {
+		type key struct{}
+		var seen []redlock.EventType
+		c := r.warm(redlock.WithObserver(observerFunc(func(ctx context.Context, event redlock.Event) {
+			if ctx.Value(key{}) != nil {
+				time.Sleep(100 * time.Millisecond)
+				seen = append(seen, event.Type)
+			}
+		})))
+		require.NoError(r, c.Do(context.WithValue(r.Context(), key{}, true), "x", func(ctx context.Context, lease *redlock.Lease) error {
+			return lease.Extend(ctx, time.Minute)
+		}))
+		require.NoError(r, c.Close())
+		assert.Equal(r, []redlock.EventType{redlock.EventAcquire, redlock.EventRenew, redlock.EventRelease}, seen)
 	})
 }

@@ -22,6 +22,14 @@ func (r *rig) inspect(c peer, name string) redlock.State {
 	return state
 }
 
+// timeLeft is how long the only holder of a name would keep it without renewal.
+func (r *rig) timeLeft(c peer, name string) time.Duration {
+	r.Helper()
+	holders := r.inspect(c, name).Holders
+	require.Len(r, holders, 1, name)
+	return holders[0].TimeLeft
+}
+
 func TestInspectShowsHoldersWaitersAndEachNode(t *testing.T) {
 	onBoth(t, func(r *rig) {
 		a, operator := r.warm(redlock.WithLabel("job 1"), longTTL), r.warm()
@@ -150,6 +158,58 @@ func TestForceRevokeDeletesAtOnceButOnlyOurKeys(t *testing.T) {
 		assert.Equal(r, 5, r.copies("theirs"))
 		assert.NoError(r, b.Revoke(r.Context(), "free"))
 	})
+}
+
+var revokes = map[string]func(*redlock.Client, context.Context, string) error{
+	"Revoke": (*redlock.Client).Revoke, "ForceRevoke": (*redlock.Client).ForceRevoke,
+}
+
+func TestAResentRevokeSparesTheNextHolder(t *testing.T) {
+	for name, revoke := range revokes {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(r *rig) {
+				a, b, operator := r.warm(longTTL), r.warm(arrivals), r.warm(redlock.WithNodeTimeout(10*time.Second))
+				revoked := r.lock(a, "x")
+				first, second := r.arrive(r.Context(), b), r.arrive(r.Context(), r.warm(arrivals))
+				operator.Delay(400 * time.Millisecond)
+				done := make(chan error, 1)
+				go func() { done <- revoke(operator.Client, r.Context(), "x") }()
+				r.eventually("the revoke", func() bool {
+					holders := r.inspect(a, "x").Holders
+					return len(holders) == 0 || holders[0].Revoked || holders[0].Token != revoked.Token()
+				})
+				operator.HoldRequests()
+				operator.Reset()                // loses the replies
+				_ = revoked.Unlock(r.Context()) // lost or not, as far as the revoke has got
+				next := r.granted(first).lease
+				operator.Heal()
+				require.NoError(r, <-done)
+				operator.Settle()
+				assert.NoError(r, next.Extend(r.Context(), time.Minute))
+				assert.Empty(r, second)
+			})
+		})
+	}
+}
+
+func TestARevokeThatArrivesLateSparesTheNextHolder(t *testing.T) {
+	for name, revoke := range revokes {
+		t.Run(name, func(t *testing.T) {
+			onBoth(t, func(r *rig) {
+				a, operator := r.warm(), r.warm()
+				first := r.lock(a, "x")
+				operator.HoldRequests()
+				require.ErrorIs(r, revoke(operator.Client, r.Context(), "x"), redlock.ErrNoQuorum)
+				r.unlock(first)
+				next, requests := r.lock(a, "x"), operator.Requests(0)
+				a.Settle()
+				operator.Deliver()
+				r.eventually("the revoke", func() bool { return operator.Requests(0) > requests })
+				operator.Settle()
+				assert.NoError(r, next.Extend(r.Context(), time.Minute))
+			})
+		})
+	}
 }
 
 func (r *rig) problems(c peer) (redlock.Health, []string) {

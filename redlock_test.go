@@ -44,8 +44,7 @@ func TestALockIsAPlainKeyThatExcludesOthersUntilUnlocked(t *testing.T) {
 
 func TestAnyNumberOfNodesWorks(t *testing.T) {
 	for _, n := range []int{1, 2, 3, 4, 7, 70} {
-		synctest.Test(t, func(t *testing.T) {
-			r := &rig{T: t, Cluster: testenv.Simulated(t, n), guard: 10 * time.Second}
+		simulateOn(t, n, func(r *rig) {
 			a, b := r.warm(), r.client()
 			for i := range (n - 1) / 2 {
 				r.each(r.Kill, i)

@@ -270,3 +270,26 @@ func TestALateUnlockAfterAWaitLeavesTheNextHoldersKey(t *testing.T) {
 		assert.Equal(r, len(all), r.copies("x"))
 	})
 }
+
+func TestARefusedReleaseIsRepeatedUntilTheNodesAcceptIt(t *testing.T) {
+	onBoth(t, func(r *rig) {
+		a, b := r.warm(longTTL), r.warm()
+		unlockRefused := func(lease *redlock.Lease) {
+			a.Settle()
+			r.each(r.RefuseWrites, all...)
+			assert.ErrorIs(r, lease.Unlock(r.Context()), redlock.ErrNoQuorum, lease.Name())
+			r.each(r.AcceptWrites, all...)
+			r.awaitKey(lease.Name(), 0)
+		}
+		first := r.lock(b, "queued")
+		wait := r.lockLater(r.Context(), a, "queued")
+		r.awaitWaiters("queued", 1)
+		r.unlock(first)
+		unlockRefused(r.granted(wait).lease)
+		unlockRefused(r.lock(a, "minimum hold", redlock.WithMinHold(r.guard/5)))
+		for _, lease := range r.lockEachKind(a) {
+			unlockRefused(lease)
+		}
+		r.awaitClean()
+	})
+}

@@ -21,19 +21,26 @@ const recordKey = "__redlock:node"
 
 var quiet = redlock.WithLogger(slog.New(slog.DiscardHandler))
 
-// rig is five nodes and the test that uses them.
+// rig is some nodes, five unless the test says otherwise, and the test that uses them.
 type rig struct {
 	*testing.T
 	*chaos.Cluster
 	guard time.Duration // also the default TTL
+	slack time.Duration // how long a request may take to reach a node
 	opts  []redlock.Option
 }
 
 // simulate runs test with default settings, in virtual time.
 func simulate(t *testing.T, test func(*rig), opts ...chaos.Option) {
 	t.Helper()
+	simulateOn(t, len(all), test, opts...)
+}
+
+// simulateOn is simulate with another number of nodes.
+func simulateOn(t *testing.T, nodes int, test func(*rig), opts ...chaos.Option) {
+	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		test(&rig{T: t, Cluster: testenv.Simulated(t, 5, opts...), guard: 10 * time.Second})
+		test(&rig{T: t, Cluster: testenv.Simulated(t, nodes, opts...), guard: 10 * time.Second, slack: prompt})
 	})
 }
 
@@ -41,7 +48,7 @@ func simulate(t *testing.T, test func(*rig), opts ...chaos.Option) {
 func onReal(t *testing.T, test func(*rig), opts ...chaos.Option) {
 	t.Helper()
 	t.Parallel()
-	r := &rig{T: t, Cluster: testenv.Real(t, 5, opts...), guard: 1500 * time.Millisecond}
+	r := &rig{T: t, Cluster: testenv.Real(t, 5, opts...), guard: 1500 * time.Millisecond, slack: time.Second}
 	r.opts = []redlock.Option{redlock.WithRestartGuard(r.guard), redlock.WithTTL(r.guard)}
 	r.skipFirstGuard()
 	test(r)

@@ -311,3 +311,29 @@ func TestContentionIsAsFastWithAFrozenMinority(t *testing.T) {
 	assert.Greater(t, sections(0), healthy*9/10)
 	assert.Greater(t, sections(0, 1), healthy*9/10)
 }
+
+func TestCallsThatTimeOutBehindAHolderAreBusy(t *testing.T) {
+	for name, apart := range map[string]time.Duration{"together": 0, "one after another": time.Millisecond} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(r *rig) {
+				c := r.warm()
+				c.Delay(10 * time.Millisecond)
+				for _, holder := range []peer{r.warm(), c} {
+					lease := r.lock(holder, "x")
+					var waits []<-chan outcome
+					for i := range 100 {
+						waits = append(waits, r.lockLater(r.within(time.Second+time.Duration(i)*apart), c, "x"))
+						synctest.Wait()
+					}
+					for _, wait := range waits {
+						err := (<-wait).err
+						require.ErrorIs(r, err, redlock.ErrBusy)
+						require.ErrorIs(r, err, context.DeadlineExceeded)
+						require.NotErrorIs(r, err, redlock.ErrNoQuorum)
+					}
+					r.unlock(lease)
+				}
+			})
+		})
+	}
+}

@@ -313,7 +313,7 @@ func TestADelayedReleaseDoesNotLengthenAMinimumHold(t *testing.T) {
 				a, b := r.warm(), r.warm()
 				earliest := time.Now().Add(hold)
 				leases := r.lockEachKind(a, longTTL, redlock.WithMinHold(hold))
-				latest := time.Now().Add(hold*102/100 + r.slack)
+				latest := time.Now().Add(hold*102/100 + nodeTimeout + r.slack) // a request that is later than that is void
 				a.Settle()
 				delay(a)
 				r.unlockUnheard(leases)

@@ -42,6 +42,7 @@ func TestAnObserverSeesEachLeaseBeginAndEndOnce(t *testing.T) {
 		var rec recorder
 		r.warm()
 		c := r.client(redlock.WithObserver(&rec))
+		start := time.Now()
 		lease := r.lock(c, "x", shared)
 		r.refused(redlock.ErrBusy, c, "x")
 		time.Sleep(4 * time.Second)
@@ -55,10 +56,12 @@ func TestAnObserverSeesEachLeaseBeginAndEndOnce(t *testing.T) {
 		require.Len(r, acquired, 3)
 		assert.Equal(r, redlock.Event{
 			Type: redlock.EventAcquire, Name: "x", Kind: redlock.KindRead, Token: lease.Token(), Rounds: 1, Duration: acquired[0].Duration,
+			Time: acquired[0].Time,
 		}, acquired[0])
 		assert.Positive(r, acquired[0].Duration)
 		assert.ErrorIs(r, acquired[1].Err, redlock.ErrBusy)
-		assert.Len(r, rec.of(redlock.EventRenew), 1)
+		assert.WithinRange(r, acquired[0].Time, start, start.Add(prompt))
+		assert.Len(r, slices.DeleteFunc(rec.of(redlock.EventRenew), func(e redlock.Event) bool { return e.Name != "x" }), 1)
 		require.Len(r, rec.of(redlock.EventRelease), 1)
 		assert.InDelta(r, 4*time.Second, rec.of(redlock.EventRelease)[0].Duration, float64(prompt))
 		require.Len(r, rec.of(redlock.EventLoss), 1)

@@ -17,7 +17,10 @@ import (
 	"github.com/redlock/redlock/internal/testenv"
 )
 
-const recordKey = "__redlock:node"
+const (
+	recordKey   = "__redlock:node"
+	nodeTimeout = 500 * time.Millisecond // the default
+)
 
 var quiet = redlock.WithLogger(slog.New(slog.DiscardHandler))
 

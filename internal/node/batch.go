@@ -21,7 +21,6 @@ type batch struct {
 	ordered int           // operations that are not scheduled renewals
 	load    protocol.Load // in flight when it left, itself included
 	indexed bool          // its keys are in flights.keys
-	resent  bool          // it may have run twice
 	sent    protocol.Time // of its last sending
 
 	dropped []*Op // became obsolete while they waited

@@ -11,9 +11,12 @@ import (
 
 var errLate = errors.New("the request reached the node too late")
 
-// exchange sends b until the script has run it, or the node has had its chance. A failure that may be
-// the connection's and not the node's gets one more try, on a new connection.
-func (n *Node) exchange(b *batch, wasDown, examine bool) (wire.Result, error) {
+// errRetry says that a batch failed in a way that may be the connection's fault, or its size's, and not the
+// node's. Its operations get one more try, on a new connection.
+var errRetry = errors.New("the connection failed")
+
+// exchange sends b until the script has run it, or the connection or the node has failed.
+func (n *Node) exchange(b *batch, examine bool) (wire.Result, error) {
 	header := wire.Header{ClientID: n.config.ClientID, Guard: n.config.Guard, Examine: examine}
 	for late := 0; ; {
 		result, err := n.request(b, header)
@@ -29,31 +32,30 @@ func (n *Node) exchange(b *batch, wasDown, examine bool) (wire.Result, error) {
 			continue
 		case result.Fitness == wire.Replica || isReadOnly(err):
 			// A demoted master keeps its connections, and the address may lead to the new one by now.
-			if n.pool.discardIdle(b.sent, n.config.Now); wasDown || b.resent {
-				return result, err
+			if n.pool.discardIdle(b.sent, n.config.Now) {
+				return result, errRetry
 			}
 		case err == nil || isRefusal(err):
 			n.pool.answered(b.sent)
-			return result, err
 		case neverSent(err):
-			return result, err
 		default:
-			if n.doubt(b, err); !n.reconnect(b, err, wasDown) {
-				return result, err
+			if n.doubt(b, err); n.ctx.Err() == nil && n.reconnect(b, err) {
+				return result, errRetry
 			}
 		}
-		b.resent = true
+		return result, err
 	}
 }
 
-// reconnect deals with a connection that was dropped or went silent, and reports whether to send b again.
-// The node may be the one that is silent, so a new connection gets only a moment to show otherwise.
-func (n *Node) reconnect(b *batch, err error, wasDown bool) bool {
-	if n.ctx.Err() != nil {
-		return false
+// reconnect deals with a connection that was dropped or went silent, and reports whether to try again. The
+// node may be the one that is silent, so a new connection gets only a moment to show otherwise.
+func (n *Node) reconnect(b *batch, err error) bool {
+	first := n.pool.discardIdle(b.sent, n.config.Now)
+	if isTimeout(err) {
+		return first && n.pool.ping(n.config.Timeout/8+4*n.RoundTrip())
 	}
-	n.pool.discardIdle(b.sent, n.config.Now)
-	return !b.resent && (!isTimeout(err) || !wasDown && n.pool.ping(n.config.Timeout/8+4*n.RoundTrip()))
+	// A probe that was dropped may have been sent before the node came back, so those who wait get their own.
+	return first || n.isProbing()
 }
 
 func (n *Node) request(b *batch, header wire.Header) (wire.Result, error) {

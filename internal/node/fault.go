@@ -153,8 +153,9 @@ func tlsAdvice(err error) string {
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
 		return "does not speak TLS on that port"
 	}
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && !strings.Contains(err.Error(), "internal error") {
-		return "refuses the TLS handshake; check the client's certificate"
+	// The server's alert has no type of its own.
+	if message := err.Error(); strings.Contains(message, "tls: ") && strings.Contains(message, "certificate") {
+		return "refuses the client's certificate, or wants one"
 	}
 	return ""
 }

@@ -44,13 +44,19 @@ func (n *Node) ProbeSoon() {
 	}
 }
 
+func (n *Node) isProbing() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.down != nil && n.probing
+}
+
 // doubt notes that b may yet run, until its deadline. The estimate behind that deadline can be ahead
 // by as much as a round trip, hence the second timeout.
 func (n *Node) doubt(b *batch, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if isTimeout(err) {
-		n.flow.TimedOut(b.load)
+		n.flow.TimedOut()
 	}
 	for _, op := range b.ops {
 		if op.Verb.Holds() {
@@ -109,6 +115,8 @@ func (n *Node) batchFailed(b *batch, fault *Fault) {
 		}
 		failed = append(failed, op)
 	}
+	// Flush does not give up on a node that may only have been sent too much at once.
+	n.probing = n.probing || n.flushing && !b.load.Light() && len(b.ops) > 1
 	changed := n.become(fault)
 	n.mu.Unlock()
 	if changed {

@@ -108,15 +108,15 @@ func (p *pool) answered(sent protocol.Time) {
 
 // discardIdle closes the idle connections after a request has failed on one. The others are likely to be as
 // bad, and go-redis would hand them out one timeout after another. They may be the user's, so for as long as
-// new ones are no better it closes only one more.
-func (p *pool) discardIdle(sent protocol.Time, now func() protocol.Time) {
+// new ones are no better it closes only one more, and returns false.
+func (p *pool) discardIdle(sent protocol.Time, now func() protocol.Time) (first bool) {
 	p.discarding <- struct{}{}
 	defer func() { <-p.discarding }()
 	if sent < protocol.Time(p.discarded.Load()) {
-		return // another sender has seen to it
+		return true // another sender has seen to it
 	}
 	most := 1
-	if p.proven.Swap(false) {
+	if first = p.proven.Swap(false); first {
 		most = p.rdb.Options().PoolSize
 		defer func() { p.discarded.Store(int64(now())) }()
 	}
@@ -130,4 +130,5 @@ func (p *pool) discardIdle(sent protocol.Time, now func() protocol.Time) {
 		defer conn.Close() // held until the end, or the pool's new connections would be taken in place of old ones
 		_ = conn.Ping(ctx)
 	}
+	return first
 }

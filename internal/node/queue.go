@@ -45,6 +45,16 @@ func (q *queue) add(op *Op) {
 	*line = append(*line, op)
 }
 
+// addFirst puts operations that had left before all others.
+func (q *queue) addFirst(ops []*Op) {
+	urgent, bids := q.urgent, q.bids
+	q.urgent, q.bids = nil, nil
+	for _, op := range ops {
+		q.add(op)
+	}
+	q.urgent, q.bids = append(q.urgent, urgent...), append(q.bids, bids...)
+}
+
 // full reports whether there is no room for op, even without the bids at the front that nobody wants any more.
 func (q *queue) full(op *Op, obsolete func(*Op) bool) bool {
 	line := q.lineOf(op)

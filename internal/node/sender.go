@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"runtime"
 
 	"github.com/redlock/redlock/internal/protocol"
@@ -53,11 +54,11 @@ func (n *Node) send() error {
 			n.summoned = false
 			continue
 		}
-		wasDown, examine := n.down != nil, n.state != Ready
+		examine := n.state != Ready
 		n.mu.Unlock()
 		n.fail(b.dropped, errEnded)
 		if len(b.ops) > 0 {
-			n.carry(&b, wasDown, examine)
+			n.carry(&b, examine)
 		}
 		n.mu.Lock()
 		n.land(&b)
@@ -121,8 +122,12 @@ func (n *Node) land(b *batch) {
 }
 
 // carry runs b on the node and delivers every reply.
-func (n *Node) carry(b *batch, wasDown, examine bool) {
-	result, err := n.exchange(b, wasDown, examine)
+func (n *Node) carry(b *batch, examine bool) {
+	result, err := n.exchange(b, examine)
+	if errors.Is(err, errRetry) {
+		n.putBack(b)
+		return
+	}
 	var woken []uint64
 	if err == nil {
 		b.replies, woken, err = b.request.Decode(result, n.ID, b.replies)
@@ -133,7 +138,7 @@ func (n *Node) carry(b *batch, wasDown, examine bool) {
 	}
 	fault := fitnessFault(result, n.config.Guard)
 	for i, op := range b.ops {
-		judge(op, &b.replies[i], fault, b.resent || b.repeats[i])
+		judge(op, &b.replies[i], fault, b.repeats[i])
 	}
 	n.batchRan(b, result.Fitness != wire.Unexamined, fault)
 	for i, op := range b.ops {
@@ -141,6 +146,19 @@ func (n *Node) carry(b *batch, wasDown, examine bool) {
 	}
 	for _, call := range woken {
 		n.config.Woken(n.ID, call)
+	}
+}
+
+// putBack returns b's operations to the front of the queue, from which they leave in batches that fit.
+func (n *Node) putBack(b *batch) {
+	n.mu.Lock()
+	stopped := n.stopped
+	if n.probing = true; !stopped {
+		n.queue.addFirst(b.ops)
+	}
+	n.mu.Unlock()
+	if stopped {
+		n.fail(b.ops, errStopped)
 	}
 }
 

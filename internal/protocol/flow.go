@@ -3,7 +3,7 @@ package protocol
 import "time"
 
 const (
-	minBytes   = 8 << 10
+	minBytes   = 1 << 10
 	firstBytes = 32 << 10
 	maxBytes   = 4 << 20
 
@@ -22,11 +22,16 @@ const (
 // Load is what is in flight to a node.
 type Load struct{ Bytes, Requests int }
 
+// Light reports whether the load is too small to be the reason why a node is slow.
+func (l Load) Light() bool { return l.Bytes <= 2*minBytes && l.Requests == 1 }
+
 // Flow decides how much may be in flight to one node: what it answers in about half the node timeout.
 // More would only wait in the network, where it cannot be put in order or withdrawn, and then time out.
 type Flow struct {
 	timeout   time.Duration
 	limit     Load
+	promptAt  Time          // when a request last came back in good time
+	base      time.Duration // what the last light request took, or a later and faster one
 	roundTrip time.Duration
 	shortest  time.Duration // of the round trips under a light load since periodAt
 	periodAt  Time
@@ -53,24 +58,24 @@ func (f *Flow) Limit(ample bool) Load {
 // Answered takes a request that came back at now. load is what was in flight when it left, itself included.
 func (f *Flow) Answered(now Time, took time.Duration, load Load) {
 	f.measure(now, max(took, 1), load)
-	allowed := max((f.timeout-f.roundTrip)/2, f.timeout/8)
-	scale := min(max(float64(allowed)/float64(max(took-f.roundTrip, 1)), 0.5), 2)
+	// Only the time above the base is the load's doing. If that is slow too, sending less would not help.
+	if f.base == 0 || took < f.base || load.Light() {
+		f.base = took
+	}
+	allowed := max((f.timeout-f.base)/2, f.timeout/8)
+	scale := min(max(float64(allowed)/float64(max(took-f.base, 1)), 0.5), 2)
 	fit := Load{Bytes: int(float64(load.Bytes) * scale), Requests: int(float64(load.Requests) * scale)}
-	if scale < 1 {
-		f.shrink(fit)
-	} else {
+	switch {
+	case scale >= 1:
 		f.limit = Load{Bytes: min(max(f.limit.Bytes, fit.Bytes), maxBytes), Requests: min(max(f.limit.Requests, fit.Requests), MaxRequests)}
+		f.promptAt = now
+	case f.promptAt <= now.Add(-took): // or else others were prompt meanwhile, and this one may have had a handshake
+		f.limit = Load{Bytes: max(min(f.limit.Bytes, fit.Bytes), minBytes), Requests: max(min(f.limit.Requests, fit.Requests), 1)}
 	}
 }
 
 // TimedOut takes a request that did not come back.
-func (f *Flow) TimedOut(load Load) {
-	f.shrink(Load{Bytes: load.Bytes / 4, Requests: load.Requests / 4})
-}
-
-func (f *Flow) shrink(to Load) {
-	f.limit = Load{Bytes: max(min(f.limit.Bytes, to.Bytes), minBytes), Requests: max(min(f.limit.Requests, to.Requests), 1)}
-}
+func (f *Flow) TimedOut() { f.limit = Load{Bytes: minBytes, Requests: 1} }
 
 // measure lets any request lower the round trip, but only a light one raise it: the time that a node
 // takes over our own backlog is no distance.
@@ -78,7 +83,7 @@ func (f *Flow) measure(now Time, took time.Duration, load Load) {
 	if f.roundTrip == 0 || took < f.roundTrip {
 		f.roundTrip = took
 	}
-	if f.shortest == 0 && load.Bytes <= minBytes && load.Requests == 1 || took < f.shortest {
+	if f.shortest == 0 && load.Light() || took < f.shortest {
 		f.shortest = took
 	}
 	if now.Sub(f.periodAt) > roundTripPeriod {

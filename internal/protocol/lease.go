@@ -61,8 +61,6 @@ const (
 	restoration
 )
 
-func (s *standing) end() Time { return s.sent.Add(s.span) }
-
 // fresh reports whether the node has vouched lately enough to count for a renewal that began at since.
 func (s *standing) fresh(since Time) bool { return s.sent.Add(s.span/(2*renewalsPerSpan)) > since }
 
@@ -221,11 +219,13 @@ func (l *Lease) vouch(vote *Vote, asked Lifetime) {
 			other.span = 0
 		}
 	}
-	s, span := l.standing(vote.Node), l.validity.Span(asked.TTL.At(vote.Sent))
-	if s.lacks, s.gone = false, false; s.span == 0 || vote.Sent.Add(span) >= s.end() {
-		s.sent, s.span, s.server = vote.Sent, span, vote.Server
+	s, word := l.standing(vote.Node), standing{sent: vote.Sent, span: l.validity.Span(asked.TTL.At(vote.Sent))}
+	if s.lacks, s.gone = false, false; s.span == 0 || l.validUntil(&word) >= l.validUntil(s) {
+		s.sent, s.span, s.server = word.sent, word.span, vote.Server
 	}
 }
+
+func (l *Lease) validUntil(s *standing) Time { return s.sent.Add(l.validity.Of(s.span)) }
 
 // confirm moves until and due to what a majority vouches for. If that finishes a renewal, it returns when that began.
 func (l *Lease) confirm(others int) (renewed Time) {
@@ -238,13 +238,12 @@ func (l *Lease) confirm(others int) (renewed Time) {
 	if !Enough(len(vouching), len(l.nodes)) {
 		return 0
 	}
-	validUntil := func(s *standing) Time { return s.sent.Add(l.validity.Of(s.span)) }
-	last := AtLeast(vouching, len(l.nodes), func(a, b *standing) int { return cmp.Compare(validUntil(a), validUntil(b)) })
-	l.until = max(l.until, min(validUntil(last).Add(-Margin(others, last.span)), l.maxUntil))
-	l.atMaxHold = l.atMaxHold || validUntil(last) >= l.maxUntil
+	last := AtLeast(vouching, len(l.nodes), func(a, b *standing) int { return cmp.Compare(l.validUntil(a), l.validUntil(b)) })
+	l.until = max(l.until, min(l.validUntil(last).Add(-Margin(others, last.span)), l.maxUntil))
+	l.atMaxHold = l.atMaxHold || l.validUntil(last) >= l.maxUntil
 
 	switch {
-	case l.atMaxHold || l.ttl == 0 && last.end() >= l.keepUntil:
+	case l.atMaxHold || l.ttl == 0 && last.sent.Add(last.span) >= l.keepUntil:
 		l.due = Never
 	case l.renewing != 0 && !last.fresh(l.renewing):
 		return 0

@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"time"
 
@@ -29,7 +30,7 @@ func connect(open context.Context, options *redis.Options, timeout time.Duration
 		defer context.AfterFunc(open, cancel)()
 		conn, err := dial(ctx, network, addr)
 		if err != nil {
-			return failedConn{err}, nil //nolint:nilerr // failedConn carries the error
+			return failedConn{fmt.Errorf("%w", err)}, nil // go-redis unwraps an error in a handshake once
 		}
 		return conn, nil
 	}

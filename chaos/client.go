@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/worker"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
 // The lock allows a node's clock to gain 1% on a client's. Together these stay just within that.

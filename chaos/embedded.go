@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/redlock/redlock/internal/embedded"
+	"github.com/redlock/redlock/chaos/internal/embedded"
+	"github.com/redlock/redlock/chaos/internal/netfault"
 	"github.com/redlock/redlock/internal/freeport"
-	"github.com/redlock/redlock/internal/netfault"
 )
 
 // StartEmbedded starts n nodes inside this process, on free loopback ports. They are

@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/redlock/redlock/internal/embedded"
+	"github.com/redlock/redlock/chaos/internal/embedded"
 )
 
 // node is a host, and what has been done to it.

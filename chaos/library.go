@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/redlock/redlock/internal/worker"
+	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
 // Library is a lock for [Run] to test in place of redlock. It is asked for exclusive locks on one name

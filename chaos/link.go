@@ -9,7 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/redlock/redlock/internal/netfault"
+	"github.com/redlock/redlock/chaos/internal/netfault"
 )
 
 // Link is one client's own network path to every node. Its faults touch no other link.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/redlock/redlock/internal/realserver"
+	"github.com/redlock/redlock/chaos/internal/realserver"
 )
 
 // ErrNoServer means that StartReal found no server binary.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/timeline"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/timeline"
 )
 
 // Report is the outcome of a run.

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/worker"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
 // Kind is a kind of cluster.

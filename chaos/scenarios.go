@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/worker"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
 // Scenario is a family of faults that a [Plan] can name.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/worker"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
 // names are what all clients compete for, with every kind of lock.

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
+	"github.com/redlock/redlock/chaos/internal/history"
 )
 
 // Run is one history, judged.

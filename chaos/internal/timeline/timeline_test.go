@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/redlock/redlock/internal/history"
-	"github.com/redlock/redlock/internal/timeline"
+	"github.com/redlock/redlock/chaos/internal/history"
+	"github.com/redlock/redlock/chaos/internal/timeline"
 )
 
 func draw(t *testing.T, text string, secondBegins time.Duration) string {

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redlock/redlock/internal/history"
+	"github.com/redlock/redlock/chaos/internal/history"
 )
 
 // Worker is one lock client. It is safe for concurrent use.

@@ -50,7 +50,10 @@ func (l *life) isDead() bool { return l.ctx.Err() != nil }
 
 func (c *client) start(d dice) error {
 	t := c.trial
-	settings := worker.Settings{Library: t.Library.name(), Addrs: c.link.Addrs(), Guard: guard, Clock: worker.Clock{Epoch: t.Epoch()}}
+	settings := worker.Settings{
+		Library: t.Library.name(), Addrs: c.link.Addrs(), Guard: guard,
+		Clock: worker.Clock{Epoch: t.Epoch()}, RealTime: t.Kind != Simulated,
+	}
 	if offset, gain := pick(d, 0, -time.Hour, time.Hour), pick(d, 0, -maxClientDrift, maxClientDrift); t.Library == nil {
 		settings.Clock.Offset, settings.Clock.Gain = offset, gain
 	}
@@ -72,7 +75,7 @@ func (c *client) open(settings worker.Settings) (worker.Worker, error) {
 	if err != nil {
 		return nil, err
 	}
-	return worker.Local(locker, settings.Clock), nil
+	return worker.Local(locker, settings), nil
 }
 
 // state waits while the client is paused, and returns its life and how often it has been paused.
@@ -162,14 +165,18 @@ func (c *client) lock(request worker.Request) *holding {
 
 func (h *holding) record(lease history.Lease) {
 	lease.Client, lease.Names, lease.Mode = h.index, h.request.Names, h.request.Mode
-	lease.Token, lease.Asked, lease.End = h.last.Token, h.asked, h.last.Until
+	lease.Token, lease.Asked, lease.End, lease.Context = h.last.Token, h.asked, h.last.Until, h.last.Context
 	h.trial.Edit(func(all *history.History) {
 		h.entry, all.Leases = len(all.Leases), append(all.Leases, lease)
 	})
 }
 
+// endAt records the lease's end, and what its holder last said of its context.
 func (h *holding) endAt(end time.Duration) {
-	h.trial.Edit(func(all *history.History) { all.Leases[h.entry].End = end })
+	h.trial.Edit(func(all *history.History) {
+		lease := &all.Leases[h.entry]
+		lease.End, lease.Context = end, h.last.Context
+	})
 }
 
 // order records the lease's new end, and reports whether the lease is valid. The lease of a client

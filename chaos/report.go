@@ -48,7 +48,7 @@ func plural(n int, noun string) string {
 
 // Check is the verdict on one promise.
 type Check struct {
-	// Name is "exclusion", "token order", "minimum hold", "fenced register" or "progress".
+	// Name is "exclusion", "context", "token order", "minimum hold", "fenced register" or "progress".
 	Name string `json:"name"`
 	// Verdict is "ok", "VIOLATED", "UNKNOWN", "n/a", or "expected" if only faults that the promise
 	// leaves out broke it.

@@ -43,6 +43,9 @@ const (
 	// recovery is how long a healed cluster gets for each thing that is asked of it. It covers the
 	// guard, the longest TTL and a dead waiter's place in a queue.
 	recovery = 15 * time.Second
+	// slack is how long, in real time, the scheduler may keep one goroutine waiting while the rest of its
+	// process runs.
+	slack = 50 * time.Millisecond
 )
 
 // Validate reports why the plan cannot run, without starting anything.
@@ -98,6 +101,9 @@ func Run(ctx context.Context, plan Plan) (*Report, error) {
 	var report *Report
 	t.Edit(func(h *history.History) {
 		h.Length = length
+		if plan.Kind != Simulated {
+			h.Slack = slack
+		}
 		report = newReport(plan, h)
 	})
 	return report, nil

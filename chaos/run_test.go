@@ -52,6 +52,7 @@ func TestAClockStepOverlapsLeasesButFencingHolds(t *testing.T) {
 	report := simulate(t, chaos.Plan{Scenario: "clock-step", Seed: 1, Duration: time.Minute})
 	requirePass(t, report)
 	assert.Equal(t, "expected", verdicts(report)["exclusion"])
+	assert.Equal(t, "expected", verdicts(report)["context"])
 	assert.Equal(t, "ok", verdicts(report)["fenced register"])
 	assert.Positive(t, report.StaleWrites)
 }
@@ -59,6 +60,7 @@ func TestAClockStepOverlapsLeasesButFencingHolds(t *testing.T) {
 func TestAPauseLosesAnUpdateWithoutTokens(t *testing.T) {
 	got := verdicts(simulate(t, chaos.Plan{Scenario: "pause", Library: chaos.PlainLock(), Duration: time.Minute}))
 	assert.Equal(t, "ok", got["exclusion"])
+	assert.Equal(t, "n/a", got["context"])
 	assert.Equal(t, "n/a", got["token order"])
 	assert.Equal(t, "VIOLATED", got["fenced register"])
 }

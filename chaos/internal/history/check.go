@@ -46,6 +46,7 @@ func (h *History) Check(patience time.Duration) []Check {
 	}
 	return []Check{
 		h.perName("exclusion", h.overlaps, func(Lease) bool { return true }),
+		h.perName("context", h.lateContexts, func(l Lease) bool { return l.Context != nil }),
 		h.perName("token order", h.tokenOrder, func(l Lease) bool { return l.Token != 0 }),
 		h.perName("minimum hold", h.shortHolds, func(l Lease) bool { return l.MinHold > 0 }),
 		h.checkCounters(patience),
@@ -96,24 +97,33 @@ func (h *History) perName(check string, find func(leases []int) []Finding, conce
 	return judge(check, findings)
 }
 
-// overlaps finds leases that began beside a conflicting one, or beside all the permits there are.
-func (h *History) overlaps(leases []int) (findings []Finding) {
-	var valid []int
+// overlaps finds leases that began while a conflicting one was valid.
+func (h *History) overlaps(leases []int) []Finding {
+	return h.conflicts(leases, func(l Lease) time.Duration { return l.End }, func(lease, holder Lease) string {
+		return fmt.Sprintf("%v overlaps %v", lease, holder)
+	})
+}
+
+// conflicts finds valid leases that began beside a conflicting holder, or beside the holders of all the
+// permits there are. A lease has a holder until end.
+func (h *History) conflicts(leases []int, end func(Lease) time.Duration, describe func(lease, holder Lease) string) (findings []Finding) {
+	var holders []int
 	for _, i := range leases {
 		lease := h.Leases[i]
+		holders = slices.DeleteFunc(holders, func(j int) bool { return end(h.Leases[j]) <= lease.Begin })
+		others := holders
+		holders = append(holders, i)
 		if lease.End <= lease.Begin {
 			continue
 		}
 		found := func(text string, involved ...int) {
-			// A fault outside the model excuses it only if it could have taken the keys of one of them.
-			expected := slices.ContainsFunc(involved, func(j int) bool { return h.struck(OutsideModel, h.Leases[j].Asked, lease.Begin) })
+			expected := slices.ContainsFunc(involved, func(j int) bool { return h.exposed(h.Leases[j], lease.Begin) })
 			findings = append(findings, Finding{text, lease.Begin, involved, expected})
 		}
-		valid = slices.DeleteFunc(valid, func(j int) bool { return h.Leases[j].End <= lease.Begin })
 		alike := []int{i}
-		for _, j := range valid {
+		for _, j := range others {
 			if other := h.Leases[j]; other.Mode.conflicts(lease.Mode) {
-				found(fmt.Sprintf("%v overlaps %v", lease, other), j, i)
+				found(describe(lease, other), j, i)
 			} else {
 				alike = append(alike, j)
 			}
@@ -121,7 +131,6 @@ func (h *History) overlaps(leases []int) (findings []Finding) {
 		if permits := lease.Mode.Permits; permits > 0 && len(alike) > permits {
 			found(fmt.Sprintf("%v makes %d holders of %d permits", lease, len(alike), permits), alike...)
 		}
-		valid = append(valid, i)
 	}
 	return findings
 }

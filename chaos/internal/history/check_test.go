@@ -28,10 +28,22 @@ func asked(at time.Duration) func(*Lease) { return func(l *Lease) { l.Asked = at
 func heldFor20(l *Lease)                  { l.MinHold = 20 }
 func downgraded(l *Lease)                 { l.Downgraded = true }
 
+func live(until time.Duration, stalls ...Span) func(*Lease) {
+	return func(l *Lease) { l.Context = &Context{End: until, Stalls: stalls} }
+}
+
 func leases(all ...Lease) *History { return &History{Leases: all} }
 
 func (h *History) with(effect Effect, at time.Duration) *History {
 	return &History{Leases: h.Leases, Faults: []Fault{{Effect: effect, Begin: at, End: at}}}
+}
+
+func (h *History) withSlack(slack time.Duration) *History {
+	return &History{Leases: h.Leases, Slack: slack}
+}
+
+func (h *History) forced(name string, begin, end time.Duration) *History {
+	return &History{Leases: h.Leases, Faults: []Fault{{Effect: Forced, Name: name, Begin: begin, End: end}}}
 }
 
 func accesses(all ...Access) *History { return &History{Accesses: all} }
@@ -70,6 +82,27 @@ func TestEachRuleTellsAGoodHistoryFromABadOne(t *testing.T) {
 		"a lease that was never valid overlaps nothing": {"exclusion",
 			leases(lease(write, 1, 10, 20), lease(write, 2, 15, 14)),
 			leases(lease(write, 1, 10, 20), lease(write, 2, 15, 16))},
+		"a context ends before the next grant": {"context",
+			leases(lease(write, 1, 10, 20, live(25)), lease(write, 2, 25, 30, live(30))),
+			leases(lease(write, 1, 10, 20, live(26)), lease(write, 2, 25, 30, live(30)))},
+		"only a conflicting grant needs the context ended": {"context",
+			leases(lease(read, 1, 10, 20, live(40)), lease(read, 2, 25, 30)),
+			leases(lease(read, 1, 10, 20, live(40)), lease(write, 2, 25, 30))},
+		"a live context counts as a permit": {"context",
+			leases(lease(two, 1, 10, 20, live(25)), lease(two, 2, 11, 30, live(30)), lease(two, 3, 25, 30)),
+			leases(lease(two, 1, 10, 20, live(26)), lease(two, 2, 11, 30, live(30)), lease(two, 3, 25, 30))},
+		"a lease that was never valid must not have a live context": {"context",
+			leases(lease(write, 1, 10, 9, live(10)), lease(write, 2, 25, 30)),
+			leases(lease(write, 1, 10, 9, live(26)), lease(write, 2, 25, 30))},
+		"a paused holder's context ends as soon as it runs again": {"context",
+			leases(lease(write, 1, 10, 20, live(50, Span{15, 50})), lease(write, 2, 25, 30)),
+			leases(lease(write, 1, 10, 20, live(51, Span{15, 50})), lease(write, 2, 25, 30))},
+		"a pause after the grant is no excuse": {"context",
+			leases(lease(write, 1, 10, 20, live(50, Span{25, 50})), lease(write, 2, 25, 30)),
+			leases(lease(write, 1, 10, 20, live(50, Span{26, 50})), lease(write, 2, 25, 30))},
+		"scheduling may take the slack, in all": {"context",
+			leases(lease(write, 1, 10, 20, live(52, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlack(5),
+			leases(lease(write, 1, 10, 20, live(53, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlack(5)},
 		"tokens rise strictly": {"token order",
 			leases(lease(write, 1, 10, 20), lease(write, 2, 30, 40)),
 			leases(lease(write, 1, 10, 20), lease(write, 1, 30, 40))},
@@ -112,6 +145,22 @@ func TestAnOverlapIsExpectedOnlyIfAClockStepHitOneOfItsLeases(t *testing.T) {
 	assert.Equal(t, Violated, breaches(overlap.with(OutsideModel, 5))["exclusion"])
 	assert.Equal(t, Violated, breaches(overlap.with(OutsideModel, 25))["exclusion"])
 	assert.Equal(t, Violated, breaches(overlap.with(LosesData, 12))["exclusion"])
+}
+
+func TestALateContextIsExpectedOnlyIfAClockStepHitOneOfItsLeases(t *testing.T) {
+	late := leases(lease(write, 1, 10, 20, live(28)), lease(write, 2, 25, 30))
+	assert.Equal(t, map[string]Verdict{"context": Expected}, breaches(late.with(OutsideModel, 12)))
+	assert.Equal(t, map[string]Verdict{"context": Violated}, breaches(late.with(OutsideModel, 26)))
+	assert.Equal(t, map[string]Verdict{"context": Violated}, breaches(late.with(LosesData, 12)))
+}
+
+func TestAForcedRevokeExcusesOnlyThoseWhoHeldItsNameWhenItBegan(t *testing.T) {
+	overlap := leases(lease(write, 1, 10, 20, live(20), asked(1)), lease(write, 2, 15, 30, asked(1)))
+	both := func(v Verdict) map[string]Verdict { return map[string]Verdict{"exclusion": v, "context": v} }
+	assert.Equal(t, both(Expected), breaches(overlap.forced("a", 12, 13)))
+	assert.Equal(t, both(Violated), breaches(overlap.forced("b", 12, 13)))
+	assert.Equal(t, both(Violated), breaches(overlap.forced("a", 5, 18)), "both were waiting")
+	assert.Equal(t, both(Violated), breaches(overlap.forced("a", 16, 18)))
 }
 
 func TestASearchThatRunsOutOfTimeDoesNotPass(t *testing.T) {

@@ -16,6 +16,9 @@ type History struct {
 	Leases   []Lease       `json:"leases"`
 	Faults   []Fault       `json:"faults"`
 	Accesses []Access      `json:"accesses"`
+	// Slack is how long a holder's process may run before it sees that a context has ended. It is 0 in
+	// virtual time, where scheduling takes no time.
+	Slack time.Duration `json:"slack,omitempty"`
 	// Stuck says what failed to finish, or to go away, once every fault had ended.
 	Stuck []string `json:"stuck,omitempty"`
 }
@@ -51,6 +54,8 @@ type Lease struct {
 	Asked  time.Duration `json:"asked"`
 	Begin  time.Duration `json:"begin"`
 	End    time.Duration `json:"end"`
+	// Context is nil if the library's leases have none.
+	Context *Context `json:"context,omitempty"`
 	// MinHold is how long the names stay taken, counted here from Asked.
 	MinHold time.Duration `json:"minHold,omitempty"`
 	// Downgraded marks the rest of a write lease, which keeps that lease's token.
@@ -73,6 +78,7 @@ type Fault struct {
 	Kind   string        `json:"kind"`
 	Client int           `json:"client"`
 	Nodes  []int         `json:"nodes,omitempty"`
+	Name   string        `json:"name,omitempty"` // that Client revoked
 	Begin  time.Duration `json:"begin"`
 	End    time.Duration `json:"end"`
 	Effect Effect        `json:"effect,omitempty"`
@@ -85,6 +91,7 @@ type Effect string
 const (
 	LosesData    Effect = "loses data"    // may cut a minimum hold short
 	OutsideModel Effect = "outside model" // may let leases overlap
+	Forced       Effect = "forced"        // may let another in beside those who held Name when it began
 )
 
 // Access is one use of the counter that a name protects: it saw Value and, if Wrote, stored one more.
@@ -101,4 +108,11 @@ type Access struct {
 // struck reports whether a fault with the effect was at work at any time from begin to end.
 func (h *History) struck(effect Effect, begin, end time.Duration) bool {
 	return slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Effect == effect && f.Begin <= end && f.End >= begin })
+}
+
+// exposed reports whether a fault that exclusion leaves out could have taken the lease's keys by then.
+func (h *History) exposed(l Lease, then time.Duration) bool {
+	return h.struck(OutsideModel, l.Asked, then) || slices.ContainsFunc(h.Faults, func(f Fault) bool {
+		return f.Effect == Forced && slices.Contains(l.Names, f.Name) && l.Begin <= f.Begin && f.Begin <= then
+	})
 }

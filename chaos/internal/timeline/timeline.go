@@ -71,6 +71,7 @@ type row struct {
 
 type bar struct {
 	Left, Width, Top   int
+	Tail               int // the end of Width, in which only the lease's context was live
 	Class, Text, Title string
 }
 
@@ -108,6 +109,12 @@ func newChart(run Run) *chart {
 		b := c.span(lease.Begin, lease.End, c.colour(lease.Names[0])+blamed[i], names, names+": "+lease.String())
 		if !lease.Mode.Exclusive() {
 			b.Class, b.Text = b.Class+" shared", fmt.Sprintf("%s (%v)", names, lease.Mode)
+		}
+		if ctx := lease.Context; ctx != nil {
+			b.Title += fmt.Sprintf("; its context was live until %v", ctx.End.Round(time.Microsecond))
+			if tail := c.x(ctx.End) - b.Left - b.Width; tail > 0 {
+				b.Width, b.Tail = b.Width+tail, tail
+			}
 		}
 		leases[lease.Client] = append(leases[lease.Client], b)
 	}

@@ -22,6 +22,11 @@ func draw(t *testing.T, text string, secondBegins time.Duration) string {
 		},
 		Faults: []history.Fault{{Kind: text, Client: history.NoClient, Nodes: []int{0}}},
 	}
+	return render(t, text, h)
+}
+
+func render(t *testing.T, text string, h *history.History) string {
+	t.Helper()
 	var page strings.Builder
 	require.NoError(t, timeline.Write(&page, []timeline.Run{{Title: text, Summary: text, History: h, Checks: h.Check(time.Minute)}}))
 	return page.String()
@@ -39,4 +44,17 @@ func TestAViolationAndItsLeasesAreMarked(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(page, `class="mark violation"`))
 	assert.Equal(t, 2, strings.Count(page, `class="bar name0 violation"`))
 	assert.NotContains(t, draw(t, "a", 2*time.Second), `class="mark`)
+}
+
+func TestAContextThatOutlivesItsLeaseIsDrawnAndMarked(t *testing.T) {
+	contextEnds := func(end time.Duration) string {
+		return render(t, "", &history.History{Nodes: 1, Clients: 2, Length: 4 * time.Second, Leases: []history.Lease{
+			{Client: 0, Names: []string{"a"}, End: time.Second, Context: &history.Context{End: end}},
+			{Client: 1, Names: []string{"a"}, Begin: 2 * time.Second, End: 3 * time.Second},
+		}})
+	}
+	late := contextEnds(3 * time.Second)
+	assert.Contains(t, late, "width:795px;border-right:530px")
+	assert.Contains(t, late, `title="context: `)
+	assert.NotContains(t, contextEnds(time.Second), "border-right")
 }

@@ -106,7 +106,7 @@ func (s *service) Open(settings Settings, _ *bool) error {
 	}
 	locker, err := s.open(nodes, settings)
 	if err == nil {
-		s.worker = Local(locker, settings.Clock)
+		s.worker = Local(locker, settings)
 	}
 	return err
 }

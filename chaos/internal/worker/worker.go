@@ -57,6 +57,7 @@ type Outcome struct {
 	Lease     int // 0 if the lock was refused
 	Token     int64
 	At, Until time.Duration
+	Context   *history.Context // nil if the lease has none
 	Ticket    string
 }
 
@@ -76,10 +77,11 @@ type Locker interface {
 
 // Settings are what a worker is started with.
 type Settings struct {
-	Library string
-	Addrs   []string // of the nodes, for a worker in its own process
-	Guard   time.Duration
-	Clock   Clock
+	Library  string
+	Addrs    []string // of the nodes, for a worker in its own process
+	Guard    time.Duration
+	Clock    Clock
+	RealTime bool // false in virtual time, where a process never stalls
 }
 
 // Clock is a client's wall clock: Offset ahead of true time at Epoch, and faster by the fraction Gain.
@@ -95,6 +97,9 @@ func (c Clock) Now() time.Time {
 	return c.Epoch.Add(c.Offset + elapsed + time.Duration(float64(elapsed)*c.Gain))
 }
 
+// elapsed is the true time since Epoch.
+func (c Clock) elapsed() time.Duration { return time.Since(c.Epoch) }
+
 // trueTime converts a reading to true time since Epoch.
 func (c Clock) trueTime(reading time.Time) time.Duration {
 	return time.Duration(float64(reading.Sub(c.Epoch)-c.Offset) / (1 + c.Gain))
@@ -103,20 +108,31 @@ func (c Clock) trueTime(reading time.Time) time.Duration {
 var errClosed = errors.New("the worker is closed")
 
 type local struct {
-	locker Locker
-	clock  Clock
-	open   context.Context
-	stop   context.CancelFunc
+	locker    Locker
+	clock     Clock
+	open      context.Context
+	stop      context.CancelFunc
+	heartbeat *heartbeat // nil in virtual time
 
 	mu     sync.Mutex
-	leases map[int]Lease
+	leases map[int]*held
 	last   int
 }
 
-// Local returns a worker in this process. The locker's leases must tell the time by clock.
-func Local(locker Locker, clock Clock) Worker {
-	w := &local{locker: locker, clock: clock, leases: map[int]Lease{}}
+// held is a lease that has not been unlocked.
+type held struct {
+	Lease
+	id    int
+	watch *watch // nil if the lease has no context
+}
+
+// Local returns a worker in this process. The locker's leases must tell the time by settings.Clock.
+func Local(locker Locker, settings Settings) Worker {
+	w := &local{locker: locker, clock: settings.Clock, leases: map[int]*held{}}
 	w.open, w.stop = context.WithCancel(context.Background())
+	if settings.RealTime {
+		w.heartbeat = startHeartbeat(w.open, w.clock)
+	}
 	return w
 }
 
@@ -146,21 +162,16 @@ func (w *local) Do(order Order) (Outcome, error) {
 	}
 
 	if order.Verb == Unlock {
-		outcome := w.look(order.Lease, lease)
-		outcome.Until = min(outcome.Until, outcome.At)
-		ctx, cancel := context.WithTimeout(w.open, callLimit)
-		defer cancel()
-		_ = lease.Unlock(ctx) // faults make it fail, and the checkers judge what follows
-		return outcome, nil
+		return w.unlock(lease), nil
 	}
 	var (
 		ticket string
 		err    error
 	)
-	if ours, ok := lease.(redlockLease); ok {
+	if ours, ok := lease.Lease.(redlockLease); ok {
 		ticket, err = ours.change(w.open, order)
 	}
-	outcome := w.look(order.Lease, lease)
+	outcome := w.look(lease)
 	outcome.Ticket = ticket
 	return outcome, err
 }
@@ -179,12 +190,31 @@ func (w *local) lock(request Request) (Outcome, error) {
 	if lease == nil {
 		return Outcome{}, err
 	}
+	h := &held{Lease: lease}
+	if ours, ok := lease.(redlockLease); ok {
+		h.watch = startWatch(w.open, ours.Context(), w.clock)
+	}
 	w.mu.Lock()
 	w.last++
-	id := w.last
-	w.leases[id] = lease
+	h.id, w.leases[w.last] = w.last, h
 	w.mu.Unlock()
-	return w.look(id, lease), nil
+	return w.look(h), nil
+}
+
+func (w *local) unlock(lease *held) Outcome {
+	outcome := w.look(lease)
+	outcome.Until = min(outcome.Until, outcome.At)
+	ctx, cancel := context.WithTimeout(w.open, callLimit)
+	defer cancel()
+	_ = lease.Unlock(ctx) // faults make it fail, and the checkers judge what follows
+	if lease.watch != nil {
+		select {
+		case <-lease.watch.done:
+		case <-ctx.Done():
+		}
+	}
+	outcome.Context = w.look(lease).Context
+	return outcome
 }
 
 func (w *local) revoke(name string) error {
@@ -197,7 +227,14 @@ func (w *local) revoke(name string) error {
 	return unexpected(ours.Revoke(ctx, name))
 }
 
-func (w *local) look(id int, lease Lease) Outcome {
+func (w *local) look(lease *held) Outcome {
 	at := w.clock.trueTime(w.clock.Now())
-	return Outcome{Lease: id, Token: lease.Token(), At: at, Until: w.clock.trueTime(lease.Until())}
+	outcome := Outcome{Lease: lease.id, Token: lease.Token(), At: at, Until: w.clock.trueTime(lease.Until())}
+	if lease.watch != nil {
+		outcome.Context = &history.Context{End: lease.watch.liveUntil(at)}
+		if w.heartbeat != nil {
+			outcome.Context.Stalls = w.heartbeat.stallsSince(lease.watch.began)
+		}
+	}
+	return outcome
 }

@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redlock/redlock/chaos/internal/history"
 	"github.com/redlock/redlock/chaos/internal/worker"
 )
 
@@ -16,7 +15,8 @@ const (
 	maxNodeDrift   = 0.006
 )
 
-// client is one user of the lock, with its own link. A new life begins each time it is killed.
+// client is one user of the lock, with its own link. A new life begins each time it is killed
+// or closed.
 type client struct {
 	trial *trial
 	index int
@@ -28,12 +28,14 @@ type client struct {
 	pauses  int
 }
 
-// life is one worker, from its start until it is killed or the run ends.
+// life is one worker, from its start until it is killed, or closed and done with, or the run ends.
 type life struct {
 	worker.Worker
 	ctx  context.Context
 	end  context.CancelFunc
 	gone chan struct{} // closed once the worker is
+	// calls counts the lock calls that are waiting or holding.
+	calls sync.WaitGroup
 }
 
 func newLife(ctx context.Context, w worker.Worker) *life {
@@ -91,6 +93,15 @@ func (c *client) state() (*life, int) {
 	}
 }
 
+// enter waits while the client is paused, and counts a lock call against its life.
+func (c *client) enter() *life {
+	c.state()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.life.calls.Add(1)
+	return c.life
+}
+
 // pause stops the client's callers, and its process. Within this process the lock's own goroutines
 // cannot be stopped, so nothing that they send leaves until the link is healed.
 func (c *client) pause() (resume func()) {
@@ -127,6 +138,30 @@ func (c *client) kill() (gone <-chan struct{}) {
 	return current.gone
 }
 
+// close calls the lock's Close. The closed life answers for its leases until the last is unlocked, which
+// may be after restart has begun the next.
+func (c *client) close(d dice) (restart func()) {
+	closing, _ := c.state()
+	replaced := make(chan struct{})
+	c.trial.callers.Go(func() {
+		c.do(closing, worker.Order{Verb: worker.CloseClient})
+		<-replaced
+		closing.calls.Wait()
+		closing.end()
+		<-closing.gone
+	})
+	return func() {
+		defer close(replaced)
+		c.trial.must(c.start(d))
+	}
+}
+
+// tell passes an order to the client's present life.
+func (c *client) tell(order worker.Order) {
+	current, _ := c.state()
+	c.do(current, order)
+}
+
 // do passes an order to a life of the client, and reports whether that lived to answer.
 func (c *client) do(l *life, order worker.Order) (worker.Outcome, bool) {
 	c.state()
@@ -138,92 +173,4 @@ func (c *client) do(l *life, order worker.Order) (worker.Outcome, bool) {
 		c.trial.abort(fmt.Errorf("chaos: client %d: %w", c.index, err))
 	}
 	return outcome, err == nil
-}
-
-// holding is a lease that is being recorded. One goroutine uses it.
-type holding struct {
-	*client
-	holder  *life
-	request worker.Request
-	last    worker.Outcome
-	asked   time.Duration
-	entry   int // in the history's leases
-}
-
-// lock returns nil if the lock was refused.
-func (c *client) lock(request worker.Request) *holding {
-	current, _ := c.state()
-	asked := c.trial.Now()
-	outcome, ok := c.do(current, worker.Order{Verb: worker.Lock, Request: request})
-	if !ok || outcome.Lease == 0 {
-		return nil
-	}
-	h := &holding{client: c, holder: current, request: request, asked: asked, last: outcome}
-	h.record(history.Lease{Begin: outcome.At, MinHold: request.MinHold})
-	return h
-}
-
-func (h *holding) record(lease history.Lease) {
-	lease.Client, lease.Names, lease.Mode = h.index, h.request.Names, h.request.Mode
-	lease.Token, lease.Asked, lease.End, lease.Context = h.last.Token, h.asked, h.last.Until, h.last.Context
-	h.trial.Edit(func(all *history.History) {
-		h.entry, all.Leases = len(all.Leases), append(all.Leases, lease)
-	})
-}
-
-// endAt records the lease's end, and what its holder last said of its context.
-func (h *holding) endAt(end time.Duration) {
-	h.trial.Edit(func(all *history.History) {
-		lease := &all.Leases[h.entry]
-		lease.End, lease.Context = end, h.last.Context
-	})
-}
-
-// order records the lease's new end, and reports whether the lease is valid. The lease of a client
-// that dies lasts as long as it last said, unless it may have been given up since.
-func (h *holding) order(verb worker.Verb) bool {
-	sent := h.trial.Now()
-	outcome, ok := h.do(h.holder, worker.Order{Verb: verb, Lease: h.last.Lease, Request: h.request})
-	switch {
-	case ok:
-		h.last = outcome
-	case h.asked < time.Duration(h.trial.revokedUntil.Load()):
-		h.last.Until = min(h.last.Until, h.last.At)
-	case verb == worker.Unlock || verb == worker.Detach:
-		h.last.Until = min(h.last.Until, sent)
-	}
-	h.endAt(h.last.Until)
-	return ok && outcome.At < outcome.Until
-}
-
-func (h *holding) unlock() { h.order(worker.Unlock) }
-
-// downgrade records the rest of a write lease as a read lease.
-func (h *holding) downgrade() {
-	if !h.order(worker.Look) {
-		return
-	}
-	h.endAt(h.last.At)
-	h.request.Mode.Shared = true
-	h.record(history.Lease{Begin: h.last.At, Downgraded: true})
-	h.order(worker.Downgrade)
-}
-
-// section runs work under the lease, between a read of the first name's counter and, for an exclusive
-// lease, a write. The holder checks its lease before it writes, but a pause is taken to come at the
-// worst moment: just after that check.
-func (h *holding) section(work func()) {
-	name := h.request.Names[0]
-	if !h.request.Mode.Exclusive() {
-		h.trial.Peek(name)
-		work()
-		return
-	}
-	_, before := h.state()
-	write := h.trial.Increment(name, h.last.Token)
-	work()
-	valid := h.order(worker.Look)
-	if _, after := h.state(); valid || after != before && !h.holder.isDead() {
-		write()
-	}
 }

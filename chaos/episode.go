@@ -55,6 +55,9 @@ func (t *trial) newEpisode(d dice) *episode {
 	return e
 }
 
+// allNodes lists the majority first, and so the targets too.
+func (e *episode) allNodes() []int { return slices.Concat(e.majority, e.minority) }
+
 // run plays the episode with the given faults.
 func (e *episode) run(faults ...fault) {
 	var strikes []func()
@@ -139,6 +142,7 @@ func (e *episode) heal() {
 	for _, undo := range slices.Backward(e.undo) {
 		undo()
 	}
+	e.undo = nil
 	for _, c := range e.clients {
 		c.link.Heal()
 	}

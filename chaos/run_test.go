@@ -1,7 +1,9 @@
 package chaos_test
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/redlock/redlock/chaos"
+	"github.com/redlock/redlock/chaos/internal/history"
 )
 
 func runReal(ctx context.Context, t *testing.T, plan chaos.Plan) (*chaos.Report, error) {
@@ -36,8 +39,31 @@ func TestEveryScenarioPassesInSimulation(t *testing.T) {
 	}
 }
 
+func TestScenariosInjectTheirFaults(t *testing.T) {
+	for scenario, want := range map[string][]string{
+		"renewal": {"silent connections", "overload", "stalled observer", "stalled logger", "panicking observer", "panicking logger"},
+		"release": {"client close", "revoke", "forced revoke", "client kill", "lost replies", "refused writes"},
+	} {
+		t.Run(scenario, func(t *testing.T) {
+			report := simulate(t, chaos.Plan{Scenario: scenario, Seed: 5, Duration: 15 * time.Second})
+			var (
+				text  bytes.Buffer
+				h     history.History
+				kinds []string
+			)
+			require.NoError(t, report.WriteHistory(&text))
+			require.NoError(t, json.Unmarshal(text.Bytes(), &h))
+			for _, fault := range h.Faults {
+				kinds = append(kinds, fault.Kind)
+			}
+			assert.Subset(t, kinds, want)
+			requirePass(t, report)
+		})
+	}
+}
+
 func TestScenariosPassOnRealProcesses(t *testing.T) {
-	for _, scenario := range []string{"mixed", "pause", "failover"} {
+	for _, scenario := range []string{"mixed", "pause", "renewal", "release", "failover"} {
 		t.Run(scenario, func(t *testing.T) {
 			t.Parallel()
 			report, err := runReal(t.Context(), t, chaos.Plan{Scenario: scenario, Seed: 1, Duration: 3 * time.Second})

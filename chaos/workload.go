@@ -36,6 +36,9 @@ func (t *trial) anyRequest(d dice, name string) worker.Request {
 	if t.Library != nil {
 		return request
 	}
+	if request.Wait > 0 {
+		request.Call = pick(d, worker.ByLock, worker.ByLock, worker.ByLock, worker.ByDo, worker.ByLead)
+	}
 	request.Mode = pick(d, history.Mode{}, history.Mode{}, history.Mode{}, history.Mode{Shared: true}, history.Mode{Permits: 2})
 	if other := pick(d, names...); d.chance(0.25) && request.Mode.Permits == 0 && other != name {
 		request.Names = append(request.Names, other)
@@ -78,9 +81,15 @@ func (t *trial) use(c *client, d dice) {
 	case verb == worker.Downgrade && request.Mode.Exclusive() && request.MinHold == 0:
 		h.downgrade()
 		h.section(work)
-	case verb == worker.Detach && request.MinHold == 0:
+	case verb == worker.Detach && request.MinHold == 0 && request.Call == worker.ByLock:
 		h.order(verb)
 		t.inherit(heirs, request, h.last.Ticket, work)
+	}
+	if request.Call == worker.ByLead {
+		if h = h.campaign(request); h == nil {
+			return
+		}
+		h.section(work)
 	}
 	h.unlock()
 }

@@ -40,17 +40,13 @@ type Finding struct {
 
 // Check judges the history. The search for an order of the counters' accesses gets patience.
 func (h *History) Check(patience time.Duration) []Check {
-	var stuck []Finding
-	for _, text := range h.Stuck {
-		stuck = append(stuck, Finding{Text: text, At: h.Length})
-	}
 	return []Check{
 		h.perName("exclusion", h.overlaps, func(Lease) bool { return true }),
 		h.perName("context", h.lateContexts, func(l Lease) bool { return l.Context != nil }),
 		h.perName("token order", h.tokenOrder, func(l Lease) bool { return l.Token != 0 }),
 		h.perName("minimum hold", h.shortHolds, func(l Lease) bool { return l.MinHold > 0 }),
 		h.checkCounters(patience),
-		judge("progress", stuck),
+		h.checkProgress(),
 	}
 }
 

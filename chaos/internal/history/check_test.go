@@ -26,6 +26,7 @@ func lease(mode Mode, token int64, begin, end time.Duration, changes ...func(*Le
 func on(names ...string) func(*Lease)     { return func(l *Lease) { l.Names = names } }
 func asked(at time.Duration) func(*Lease) { return func(l *Lease) { l.Asked = at } }
 func heldFor20(l *Lease)                  { l.MinHold = 20 }
+func lost(l *Lease)                       { l.Lost = true }
 func downgraded(l *Lease)                 { l.Downgraded = true }
 
 func live(until time.Duration, stalls ...Span) func(*Lease) {
@@ -34,16 +35,18 @@ func live(until time.Duration, stalls ...Span) func(*Lease) {
 
 func leases(all ...Lease) *History { return &History{Leases: all} }
 
+func (h *History) under(f Fault) *History { return &History{Leases: h.Leases, Faults: []Fault{f}} }
+
 func (h *History) with(effect Effect, at time.Duration) *History {
-	return &History{Leases: h.Leases, Faults: []Fault{{Effect: effect, Begin: at, End: at}}}
+	return h.under(Fault{Client: NoClient, Effect: effect, Begin: at, End: at})
 }
 
-func (h *History) withSlack(slack time.Duration) *History {
-	return &History{Leases: h.Leases, Slack: slack}
+func (h *History) withSlackOf5() *History {
+	return &History{Leases: h.Leases, Slack: 5}
 }
 
 func (h *History) forced(name string, begin, end time.Duration) *History {
-	return &History{Leases: h.Leases, Faults: []Fault{{Effect: Forced, Name: name, Begin: begin, End: end}}}
+	return h.under(Fault{Effect: Forced, Name: name, Begin: begin, End: end})
 }
 
 func accesses(all ...Access) *History { return &History{Accesses: all} }
@@ -101,8 +104,8 @@ func TestEachRuleTellsAGoodHistoryFromABadOne(t *testing.T) {
 			leases(lease(write, 1, 10, 20, live(50, Span{25, 50})), lease(write, 2, 25, 30)),
 			leases(lease(write, 1, 10, 20, live(50, Span{26, 50})), lease(write, 2, 25, 30))},
 		"scheduling may take the slack, in all": {"context",
-			leases(lease(write, 1, 10, 20, live(52, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlack(5),
-			leases(lease(write, 1, 10, 20, live(53, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlack(5)},
+			leases(lease(write, 1, 10, 20, live(52, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlackOf5(),
+			leases(lease(write, 1, 10, 20, live(53, Span{15, 30}, Span{33, 50}, Span{60, 70})), lease(write, 2, 25, 30)).withSlackOf5()},
 		"tokens rise strictly": {"token order",
 			leases(lease(write, 1, 10, 20), lease(write, 2, 30, 40)),
 			leases(lease(write, 1, 10, 20), lease(write, 1, 30, 40))},
@@ -130,6 +133,24 @@ func TestEachRuleTellsAGoodHistoryFromABadOne(t *testing.T) {
 		"no read is stale": {"fenced register",
 			accesses(Access{Call: 1, Return: 2, Wrote: true}, Access{Call: 3, Return: 4, Value: 1}),
 			accesses(Access{Call: 1, Return: 2, Wrote: true}, Access{Call: 3, Return: 4})},
+		"a renewing lease is not lost for nothing": {"progress",
+			leases(lease(write, 1, 10, 20)),
+			leases(lease(write, 1, 10, 20, lost))},
+		"a harmless fault excuses no loss": {"progress",
+			leases(lease(write, 1, 10, 20, lost)).with("", 15),
+			leases(lease(write, 1, 10, 20, lost)).with(Harmless, 15)},
+		"only a fault during the lease excuses its loss": {"progress",
+			leases(lease(write, 1, 10, 20, lost)).with(LosesData, 9),
+			leases(lease(write, 1, 10, 20, lost)).with(LosesData, 8)},
+		"another client's fault excuses no loss": {"progress",
+			leases(lease(write, 1, 10, 20, lost)).under(Fault{Client: 0, End: 15}),
+			leases(lease(write, 1, 10, 20, lost)).under(Fault{Client: 1, End: 15})},
+		"a revoke excuses only the loss of its name": {"progress",
+			leases(lease(write, 1, 10, 20, lost)).under(Fault{Client: 1, Name: "a", End: 15}),
+			leases(lease(write, 1, 10, 20, lost)).under(Fault{Client: 0, Name: "b", End: 15})},
+		"only a stall beyond the slack excuses a loss": {"progress",
+			leases(lease(write, 1, 10, 20, lost, live(20, Span{12, 18}))).withSlackOf5(),
+			leases(lease(write, 1, 10, 20, lost, live(20, Span{12, 17}))).withSlackOf5()},
 		"nothing is stuck": {"progress", &History{}, &History{Stuck: []string{"a call"}}},
 	} {
 		t.Run(rule, func(t *testing.T) {

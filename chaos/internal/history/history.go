@@ -56,6 +56,10 @@ type Lease struct {
 	End    time.Duration `json:"end"`
 	// Context is nil if the library's leases have none.
 	Context *Context `json:"context,omitempty"`
+	// Lost marks a lease that renewal was to keep, but that was lost at End.
+	Lost bool `json:"lost,omitempty"`
+	// Bulk marks a lease that was taken only to give its client more to do, as in an overload.
+	Bulk bool `json:"bulk,omitempty"`
 	// MinHold is how long the names stay taken, counted here from Asked.
 	MinHold time.Duration `json:"minHold,omitempty"`
 	// Downgraded marks the rest of a write lease, which keeps that lease's token.
@@ -84,11 +88,12 @@ type Fault struct {
 	Effect Effect        `json:"effect,omitempty"`
 }
 
-// Effect is what a fault means for the promises, if anything.
+// Effect is what a fault means for the promises. With none, it may cost the leases that it touches.
 type Effect string
 
 // The effects.
 const (
+	Harmless     Effect = "harmless"      // may not even cost a renewing lease
 	LosesData    Effect = "loses data"    // may cut a minimum hold short
 	OutsideModel Effect = "outside model" // may let leases overlap
 	Forced       Effect = "forced"        // may let another in beside those who held Name when it began
@@ -107,8 +112,10 @@ type Access struct {
 
 // struck reports whether a fault with the effect was at work at any time from begin to end.
 func (h *History) struck(effect Effect, begin, end time.Duration) bool {
-	return slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Effect == effect && f.Begin <= end && f.End >= begin })
+	return slices.ContainsFunc(h.Faults, func(f Fault) bool { return f.Effect == effect && f.within(begin, end) })
 }
+
+func (f Fault) within(begin, end time.Duration) bool { return f.Begin <= end && f.End >= begin }
 
 // exposed reports whether a fault that exclusion leaves out could have taken the lease's keys by then.
 func (h *History) exposed(l Lease, then time.Duration) bool {

@@ -105,6 +105,9 @@ func newChart(run Run) *chart {
 
 	leases, clientFaults, nodeFaults := make([][]bar, h.Clients), make([][]bar, h.Clients), make([][]bar, h.Nodes)
 	for i, lease := range h.Leases {
+		if lease.Bulk && blamed[i] == "" {
+			continue // its fault's bar stands for it
+		}
 		names := strings.Join(lease.Names, " + ")
 		b := c.span(lease.Begin, lease.End, c.colour(lease.Names[0])+blamed[i], names, names+": "+lease.String())
 		if !lease.Mode.Exclusive() {

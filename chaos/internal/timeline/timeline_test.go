@@ -58,3 +58,12 @@ func TestAContextThatOutlivesItsLeaseIsDrawnAndMarked(t *testing.T) {
 	assert.Contains(t, late, `title="context: `)
 	assert.NotContains(t, contextEnds(time.Second), "border-right")
 }
+
+func TestALeaseOfAnOverloadIsDrawnOnlyIfItIsBlamed(t *testing.T) {
+	page := render(t, "", &history.History{Nodes: 1, Clients: 1, Length: time.Second, Leases: []history.Lease{
+		{Names: []string{"bulk-kept"}, End: time.Second, Bulk: true},
+		{Names: []string{"bulk-lost"}, End: time.Second, Bulk: true, Lost: true},
+	}})
+	assert.NotContains(t, page, "bulk-kept")
+	assert.Contains(t, page, `title="bulk-lost: `)
+}

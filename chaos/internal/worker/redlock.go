@@ -3,8 +3,10 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -12,39 +14,116 @@ import (
 	"github.com/redlock/redlock/internal/seam"
 )
 
-// OpenRedlock returns a client of this module's lock.
-func OpenRedlock(nodes []*redis.Client, settings Settings) (Locker, error) {
-	client, err := redlock.New(nodes,
-		redlock.WithRestartGuard(settings.Guard),
-		redlock.WithNodeTimeout(settings.Guard/4),
-		redlock.WithLogger(slog.New(slog.DiscardHandler)),
-		seam.WithClock(settings.Clock.Now).(redlock.Option))
-	return redlockLocker{client}, err
+// redlockLocker is a client of this module's lock.
+type redlockLocker struct {
+	client *redlock.Client
+	nodes  []*redis.Client
+	hooks  *hooks
+	open   context.Context // ends with the worker, which may be long after the client is closed
+	stop   context.CancelFunc
+
+	running sync.Map // has each *redlockLease whose function is running
+	closing atomic.Bool
+	closed  chan struct{}
 }
 
-type redlockLocker struct{ *redlock.Client }
+// OpenRedlock returns a client of this module's lock.
+func OpenRedlock(nodes []*redis.Client, settings Settings) (_ Locker, err error) {
+	l := &redlockLocker{nodes: nodes, closed: make(chan struct{})}
+	l.open, l.stop = context.WithCancel(context.Background())
+	l.hooks = &hooks{open: l.open}
+	l.client, err = redlock.New(nodes,
+		redlock.WithRestartGuard(settings.Guard),
+		redlock.WithNodeTimeout(settings.Guard/4),
+		redlock.WithObserver(l.hooks),
+		redlock.WithLogger(slog.New(l.hooks)),
+		seam.WithClock(settings.Clock.Now).(redlock.Option))
+	return l, err
+}
 
-func (l redlockLocker) Lock(ctx context.Context, request Request) (Lease, error) {
-	take, subject := l.Client.Lock, request.Names[0]
+func (l *redlockLocker) Lock(ctx context.Context, request Request) (Lease, error) {
+	take, subject := l.client.Lock, request.Names[0]
 	switch {
+	case request.Call != ByLock:
+		return l.startCall(request).next(ctx)
 	case request.Ticket != "":
-		take, subject = l.Resume, request.Ticket
+		take, subject = l.client.Resume, request.Ticket
 	case request.Wait == 0:
-		take = l.TryLock
+		take = l.client.TryLock
 	}
 	lease, err := take(ctx, subject, options(request)...)
 	if err != nil {
-		return nil, unexpected(err)
+		return nil, l.unexpected(err)
 	}
-	return redlockLease{lease, l.Client}, nil
+	return &redlockLease{Lease: lease, locker: l, ctx: lease.Context()}, nil
+}
+
+func (l *redlockLocker) Close() error {
+	l.stop()
+	return l.closeClient()
+}
+
+// closeClient first notes how long each running function has been promised its lock. A repeat waits on
+// a channel: behind the client's own mutex it would stop virtual time.
+func (l *redlockLocker) closeClient() error {
+	if l.closing.Swap(true) {
+		<-l.closed
+		return nil
+	}
+	defer close(l.closed)
+	for lease := range l.running.Range {
+		lease.(*redlockLease).keepPromise()
+	}
+	return l.client.Close()
+}
+
+// do carries out an order that concerns the client.
+func (l *redlockLocker) do(order Order) (err error) {
+	ctx, cancel := context.WithTimeout(l.open, callLimit)
+	defer cancel()
+	switch order.Verb {
+	case Revoke:
+		err = l.client.Revoke(ctx, order.Names[0])
+	case ForceRevoke:
+		err = l.client.ForceRevoke(ctx, order.Names[0])
+	case CloseClient:
+		err = l.closeClient()
+	case FillPools:
+		l.fillPools()
+	case BreakHook:
+		l.hooks.start(order.Hook)
+	}
+	return l.unexpected(err)
+}
+
+// fillPools fills both pools of each node: go-redis has one for commands and one for pipelines. Calls
+// fail on connections that are silent already, which only leaves fewer idle ones.
+func (l *redlockLocker) fillPools() {
+	const connections, patience = 5, 50 * time.Millisecond
+	ctx, cancel := context.WithTimeout(l.open, patience)
+	defer cancel()
+	var calls sync.WaitGroup
+	for _, node := range l.nodes {
+		node := node.WithTimeout(patience)
+		for range connections {
+			calls.Go(func() { node.Ping(ctx) })
+			calls.Go(func() {
+				_, _ = node.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Ping(ctx).Err() })
+			})
+		}
+	}
+	calls.Wait()
 }
 
 // unexpected returns err unless faults and rivals can explain it.
-func unexpected(err error) error {
+func (l *redlockLocker) unexpected(err error) error {
 	for _, expected := range []error{redlock.ErrBusy, redlock.ErrNoQuorum, redlock.ErrLost, context.DeadlineExceeded} {
 		if errors.Is(err, expected) {
 			return nil
 		}
+	}
+	if l.closing.Load() && errors.Is(err, redlock.ErrClosed) {
+		return nil
 	}
 	return err
 }
@@ -73,41 +152,4 @@ func options(request Request) []redlock.LockOption {
 		opts = append(opts, redlock.WithMaxHold(request.MaxHold))
 	}
 	return opts
-}
-
-type redlockLease struct {
-	*redlock.Lease
-	client *redlock.Client
-}
-
-// change carries out the orders that only this module's leases know.
-func (l redlockLease) change(ctx context.Context, order Order) (ticket string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	switch order.Verb {
-	case Extend:
-		err = l.Extend(ctx, order.TTL)
-	case Reenter:
-		err = l.reenter()
-	case Downgrade:
-		err = l.Downgrade(ctx)
-	case Detach:
-		ticket, err = l.Detach()
-	}
-	return ticket, unexpected(err)
-}
-
-// reenter enters the lease and leaves it again, which must not release it.
-func (l redlockLease) reenter() error {
-	inner, err := l.client.TryLock(l.Context(), l.Name(), redlock.Reentrant())
-	if err != nil {
-		if lost := l.Err(); lost != nil {
-			return lost
-		}
-		return fmt.Errorf("re-entry of a valid lease failed: %v", err) //nolint:errorlint // no kind of error is expected here
-	}
-	if inner.Token() != l.Token() {
-		return fmt.Errorf("re-entry of the lease with token %d got token %d", l.Token(), inner.Token())
-	}
-	return inner.Unlock(context.Background())
 }

@@ -3,9 +3,6 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
 	"time"
 
 	"github.com/redlock/redlock/chaos/internal/history"
@@ -22,16 +19,35 @@ type Worker interface {
 // Verb is what an Order asks for.
 type Verb int
 
-// The verbs. All but Lock and Revoke concern Order.Lease. Those after Unlock do nothing in another library.
+// The verbs that every library has. Look and Unlock concern Order.Lease.
 const (
 	Lock Verb = iota
 	Look
 	Unlock
-	Extend
+)
+
+// The verbs that concern Order.Lease, in this module's lock.
+const (
+	Extend Verb = Unlock + 1 + iota
 	Reenter
 	Downgrade
 	Detach
-	Revoke
+	// Return is Unlock for a lease from Lead, but lets the call go on. Campaign must follow it.
+	Return
+	// Campaign waits for the next lease of the same call, if that has not returned.
+	Campaign
+)
+
+// The verbs that concern the client, in this module's lock.
+const (
+	Revoke Verb = Campaign + 1 + iota
+	ForceRevoke
+	// CloseClient calls the lock's Close. The worker still answers for its leases.
+	CloseClient
+	// FillPools leaves idle connections in the nodes' pools, as a program that shares them would.
+	FillPools
+	// BreakHook starts Order.Hook.
+	BreakHook
 )
 
 // Order is one call of the lock's API.
@@ -39,10 +55,22 @@ type Order struct {
 	Verb  Verb
 	Lease int
 	Request
+	Hook HookFault
 }
+
+// Call is the method that takes a lock.
+type Call int
+
+// The calls. The function of Do or Lead runs until the order to unlock, whatever its context says.
+const (
+	ByLock Call = iota // or TryLock, or Resume
+	ByDo
+	ByLead
+)
 
 // Request is the terms of a lock call.
 type Request struct {
+	Call             Call
 	Names            []string
 	Mode             history.Mode
 	TTL              time.Duration
@@ -57,6 +85,7 @@ type Outcome struct {
 	Lease     int // 0 if the lock was refused
 	Token     int64
 	At, Until time.Duration
+	Lost      bool             // other than by its client's Close
 	Context   *history.Context // nil if the lease has none
 	Ticket    string
 }
@@ -103,138 +132,4 @@ func (c Clock) elapsed() time.Duration { return time.Since(c.Epoch) }
 // trueTime converts a reading to true time since Epoch.
 func (c Clock) trueTime(reading time.Time) time.Duration {
 	return time.Duration(float64(reading.Sub(c.Epoch)-c.Offset) / (1 + c.Gain))
-}
-
-var errClosed = errors.New("the worker is closed")
-
-type local struct {
-	locker    Locker
-	clock     Clock
-	open      context.Context
-	stop      context.CancelFunc
-	heartbeat *heartbeat // nil in virtual time
-
-	mu     sync.Mutex
-	leases map[int]*held
-	last   int
-}
-
-// held is a lease that has not been unlocked.
-type held struct {
-	Lease
-	id    int
-	watch *watch // nil if the lease has no context
-}
-
-// Local returns a worker in this process. The locker's leases must tell the time by settings.Clock.
-func Local(locker Locker, settings Settings) Worker {
-	w := &local{locker: locker, clock: settings.Clock, leases: map[int]*held{}}
-	w.open, w.stop = context.WithCancel(context.Background())
-	if settings.RealTime {
-		w.heartbeat = startHeartbeat(w.open, w.clock)
-	}
-	return w
-}
-
-func (w *local) Close() {
-	w.stop()
-	_ = w.locker.Close() // a worker is often closed behind a cut
-}
-
-func (w *local) Do(order Order) (Outcome, error) {
-	if w.open.Err() != nil {
-		return Outcome{}, errClosed
-	}
-	switch order.Verb {
-	case Lock:
-		return w.lock(order.Request)
-	case Revoke:
-		return Outcome{}, w.revoke(order.Names[0])
-	}
-	w.mu.Lock()
-	lease := w.leases[order.Lease]
-	if order.Verb == Unlock {
-		delete(w.leases, order.Lease)
-	}
-	w.mu.Unlock()
-	if lease == nil {
-		return Outcome{}, fmt.Errorf("there is no lease %d", order.Lease)
-	}
-
-	if order.Verb == Unlock {
-		return w.unlock(lease), nil
-	}
-	var (
-		ticket string
-		err    error
-	)
-	if ours, ok := lease.Lease.(redlockLease); ok {
-		ticket, err = ours.change(w.open, order)
-	}
-	outcome := w.look(lease)
-	outcome.Ticket = ticket
-	return outcome, err
-}
-
-// callLimit bounds a call that does not wait for a holder.
-const callLimit = time.Second
-
-func (w *local) lock(request Request) (Outcome, error) {
-	limit := request.Wait
-	if limit == 0 {
-		limit = callLimit
-	}
-	ctx, cancel := context.WithTimeout(w.open, limit)
-	defer cancel()
-	lease, err := w.locker.Lock(ctx, request)
-	if lease == nil {
-		return Outcome{}, err
-	}
-	h := &held{Lease: lease}
-	if ours, ok := lease.(redlockLease); ok {
-		h.watch = startWatch(w.open, ours.Context(), w.clock)
-	}
-	w.mu.Lock()
-	w.last++
-	h.id, w.leases[w.last] = w.last, h
-	w.mu.Unlock()
-	return w.look(h), nil
-}
-
-func (w *local) unlock(lease *held) Outcome {
-	outcome := w.look(lease)
-	outcome.Until = min(outcome.Until, outcome.At)
-	ctx, cancel := context.WithTimeout(w.open, callLimit)
-	defer cancel()
-	_ = lease.Unlock(ctx) // faults make it fail, and the checkers judge what follows
-	if lease.watch != nil {
-		select {
-		case <-lease.watch.done:
-		case <-ctx.Done():
-		}
-	}
-	outcome.Context = w.look(lease).Context
-	return outcome
-}
-
-func (w *local) revoke(name string) error {
-	ours, ok := w.locker.(redlockLocker)
-	if !ok {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(w.open, callLimit)
-	defer cancel()
-	return unexpected(ours.Revoke(ctx, name))
-}
-
-func (w *local) look(lease *held) Outcome {
-	at := w.clock.trueTime(w.clock.Now())
-	outcome := Outcome{Lease: lease.id, Token: lease.Token(), At: at, Until: w.clock.trueTime(lease.Until())}
-	if lease.watch != nil {
-		outcome.Context = &history.Context{End: lease.watch.liveUntil(at)}
-		if w.heartbeat != nil {
-			outcome.Context.Stalls = w.heartbeat.stallsSince(lease.watch.began)
-		}
-	}
-	return outcome
 }

@@ -10,6 +10,8 @@ import (
 
 const (
 	warmUpTime = 200 * time.Millisecond
+	// warmUpInfix is in every name that the warm-up locks.
+	warmUpInfix = "warm:"
 	// stopGrace is how long calls under way at the end of a run get to finish.
 	stopGrace = time.Second
 )
@@ -79,7 +81,7 @@ func (l *errorLog) note(err error) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mistakes.add(mistakes{Errors: 1, FirstError: err.Error()})
+	l.mistakes.note(err)
 }
 
 // A namer hands out names that are each used once.
@@ -92,7 +94,7 @@ func (n *namer) next() string { return n.prefix + strconv.FormatInt(n.last.Add(1
 
 // warmUp opens the connections and loads the scripts that the callers will need.
 func warmUp(ctx context.Context, client locker, callers int, prefix string) {
-	names := namer{prefix: prefix + "warm:"}
+	names := namer{prefix: prefix + warmUpInfix}
 	c := startCrowd(ctx, client, callers, func(ctx context.Context, _ int) error {
 		return lockOnce(ctx, client, names.next())
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"sync/atomic"
 
 	"github.com/redlock/redlock"
@@ -32,10 +33,11 @@ func runManyProcesses(ctx context.Context, t trial) (outcome, error) {
 // roundCounts says how many acquisitions there were, and how many of them asked the nodes more than once.
 type roundCounts struct{ Granted, Repeated int64 }
 
+// A roundCounter tells the warm-up's events by their names, since an event may arrive well after its call.
 type roundCounter struct{ granted, repeated atomic.Int64 }
 
 func (c *roundCounter) Observe(_ context.Context, event redlock.Event) {
-	if event.Type != redlock.EventAcquire || event.Err != nil {
+	if event.Type != redlock.EventAcquire || event.Err != nil || strings.Contains(event.Name, warmUpInfix) {
 		return
 	}
 	c.granted.Add(1)
@@ -44,5 +46,5 @@ func (c *roundCounter) Observe(_ context.Context, event redlock.Event) {
 	}
 }
 
-// reset returns the counts so far.
-func (c *roundCounter) reset() roundCounts { return roundCounts{c.granted.Swap(0), c.repeated.Swap(0)} }
+// counts is complete only once the client is closed.
+func (c *roundCounter) counts() roundCounts { return roundCounts{c.granted.Load(), c.repeated.Load()} }

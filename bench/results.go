@@ -61,6 +61,13 @@ func (f *mistakes) add(more mistakes) {
 	f.FirstError = cmp.Or(f.FirstError, more.FirstError)
 }
 
+// note counts err, unless it is nil.
+func (f *mistakes) note(err error) {
+	if err != nil {
+		f.add(mistakes{Errors: 1, FirstError: err.Error()})
+	}
+}
+
 // check returns an error for each run that failed or broke exclusion.
 func (r report) check() (err error) {
 	for _, s := range r.Suites {

@@ -69,10 +69,8 @@ func runRenewal(ctx context.Context, s *session) error {
 	f[goroutinesPerLease] = (max(fresh.Goroutines, renewed.Goroutines) - empty.Goroutines) / float64(s.Size)
 	f[clientCPU] = clientUsed.Seconds() * 1e6 / leaseSeconds
 	f[nodeCPU] = (nodeAfter - nodeBefore) * 1e6 / leaseSeconds
-	closing := time.Now()
-	err := s.client.Close()
-	f[closeTime] = milliseconds(time.Since(closing))
-	return errors.Join(unreadBefore, unreadAfter, err)
+	s.timeClose()
+	return errors.Join(unreadBefore, unreadAfter)
 }
 
 // settleTime lets a node finish the releases that no majority waited for, and shrink its tables.

@@ -86,6 +86,13 @@ func (s *session) prepare(ctx context.Context) error {
 
 func (s *session) untilTheEnd(ctx context.Context) { pause(ctx, s.duration) }
 
+// timeClose closes the client. Releases that it could not confirm count as an error, and the figures stand.
+func (s *session) timeClose() {
+	closing := time.Now()
+	s.run.note(s.client.Close())
+	s.run.Figures[closeTime] = milliseconds(time.Since(closing))
+}
+
 // measure has every caller take turn after turn until meanwhile returns, and then closes the client.
 func (s *session) measure(ctx context.Context, turn func(ctx context.Context, caller int) error, meanwhile func(context.Context)) {
 	var before, after runtime.MemStats

@@ -79,7 +79,6 @@ func serveWorker(in io.Reader, out io.Writer) error {
 	}
 	w.names.prefix = fmt.Sprintf("%s:%d:", w.Name, w.FirstCaller)
 	warmUp(context.Background(), w.client, w.Callers, w.names.prefix)
-	w.rounds.reset()
 	stopProfile, err := startProfile(w.CPUProfile)
 	if err != nil {
 		return err
@@ -136,7 +135,7 @@ func (w *worker) obey(orders *json.Decoder, answers *json.Encoder) error {
 		case stop:
 			cancel()
 			w.history.Closed = instantOf(callers.finish())
-			w.history.Pairs, w.history.Rounds = w.pairs.Load(), w.rounds.reset()
+			w.history.Pairs, w.history.Rounds = w.pairs.Load(), w.rounds.counts()
 			w.history.Mistakes = callers.mistakes
 			return nil
 		}

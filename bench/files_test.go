@@ -72,5 +72,5 @@ func TestTheRunsFitTheirStatedTimes(t *testing.T) {
 	quick, err := parseOptions([]string{"--quick"})
 	require.NoError(t, err)
 	assert.Less(t, guardTime+estimate(quick.suites), 2*time.Minute)
-	assert.Less(t, guardTime+estimate(suites), 16*time.Minute)
+	assert.Less(t, guardTime+estimate(suites), 21*time.Minute)
 }

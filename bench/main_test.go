@@ -55,7 +55,7 @@ func (n neverUnlocks) Lock(ctx context.Context, name string) (lease, error) {
 var sharedBed *testbed
 
 func TestMain(m *testing.M) {
-	contestants = append(contestants,
+	contestants = append(contestants, expiring,
 		contestant{name: "grants-all", open: func([]string, int) (locker, error) { return grantsAll{}, nil }},
 		contestant{name: "unreachable", open: func([]string, int) (locker, error) { return nil, assert.AnError }},
 		contestant{name: "never-unlocks", open: func(addrs []string, callers int) (locker, error) {

@@ -41,6 +41,13 @@ const (
 	keysLeft           metric = "keys left"
 	nodeMemoryLeft     metric = "node KB left"
 	heapLeft           metric = "heap KB left"
+	grantedLeases      metric = "granted"
+	freeP50            metric = "free p50 ms"
+	freeMax            metric = "free max ms"
+	pastGrant          metric = "past grant"
+	grantMargin        metric = "grant margin ms"
+	pastExpiry         metric = "past expiry"
+	expiryMargin       metric = "expiry margin ms"
 )
 
 // A column explains a metric.
@@ -62,7 +69,7 @@ var columns = []column{
 	{retaken, "sections that went to the goroutine that had just released"},
 	{gapP50, "median time from the call of Unlock to the next section, when that is another goroutine's"},
 	{requestsPerLock, "commands that clients sent to one healthy node per acquisition, from INFO commandstats; a script call is one, whatever it carries or runs"},
-	{handOffP50, "median time from the call of Unlock to the return of Lock in the one other process that waits"},
+	{handOffP50, "median time from the call of Unlock to the return of Lock in the one other client that waits"},
 	{handOffMax, "longest hand-off"},
 	{goroutinesLate, "median in the last quarter of the run"},
 	{goroutineGrowth, "last quarter of the run over the second"},
@@ -72,18 +79,25 @@ var columns = []column{
 	{callsPerSecond, "calls of Inspect a second"},
 	{namesPerSecond, "locks that List yields a second"},
 	{peakHeap, "most live heap during List, above that before it"},
+	{freeP50, "median time in Lock for a free name, on the client that waits for all the held ones"},
+	{freeMax, "longest such time"},
+	{pastGrant, "contexts that were seen to end only after a rival's Lock had returned"},
+	{grantMargin, "least time from the end of a context to that return; negative if the context was late"},
+	{pastExpiry, "contexts that were seen to end only after their key had expired on a majority of nodes"},
+	{expiryMargin, "least time from the end of a context to that expiry; negative if the context was late"},
+	{grantedLeases, "leases that were granted in the time for asking"},
 	{lostLeases, "held leases that were lost during the run"},
 	{heapPerLease, "live heap for each held lease, its name included"},
 	{goroutinesPerLease, "goroutines for each held lease"},
 	{clientCPU, "processor time of the client for each second of each held lease"},
 	{nodeCPU, "the same for one node"},
-	{keysLeft, "keys of the run that are still on one node after it"},
+	{keysLeft, "keys of the run that are still on the fullest node after it"},
 	{nodeMemoryLeft, "growth of one node's used_memory over the run, without connection buffers"},
 	{heapLeft, "growth of the live heap over the run, with the client still open"},
 }
 
 func (m metric) higherIsBetter() bool {
-	return m == perSecond || m == callsPerSecond || m == namesPerSecond
+	return m == perSecond || m == callsPerSecond || m == namesPerSecond || m == grantedLeases || m == grantMargin || m == expiryMargin
 }
 
 // figures are the metrics of one run. What could not be measured is absent.

@@ -134,6 +134,9 @@ func (sel selection) apply(s suite) suite {
 				return !h.admits(who)
 			})
 		}
+		if h.Span > 0 {
+			h.Span = cmp.Or(sel.duration, h.Span)
+		}
 		callers := sel.callers
 		if len(callers) == 0 || h.Workload == handOff { // a hand-off is always between two
 			callers = []int{h.Callers}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -30,7 +31,7 @@ func (t trial) begin() error { return t.bed.strike(t.cell) }
 func estimate(chosen []suite) (total time.Duration) {
 	for _, s := range chosen {
 		for _, h := range s.heats {
-			run := s.duration + warmUpTime + 100*time.Millisecond +
+			run := cmp.Or(h.Span, s.duration) + workloads[h.Workload].extra + warmUpTime + 100*time.Millisecond +
 				time.Duration(h.Processes)*25*time.Millisecond +
 				time.Duration(min(h.Callers, maxCallers))*250*time.Microsecond +
 				time.Duration(h.Size)*workloads[h.Workload].perUnit +
@@ -65,7 +66,7 @@ func runSuite(ctx context.Context, bed *testbed, s suite, cpuProfile string) sui
 					continue
 				}
 				start := time.Now()
-				run, err := runTrial(ctx, e.Contestant, trial{cell: c.cell, bed: bed, duration: s.duration, cpuProfile: cpuProfile})
+				run, err := runTrial(ctx, e.Contestant, trial{cell: c.cell, bed: bed, duration: cmp.Or(c.Span, s.duration), cpuProfile: cpuProfile})
 				if ctx.Err() != nil {
 					continue
 				}

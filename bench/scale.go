@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -12,7 +13,11 @@ import (
 
 // inParallel calls do for 0 to n-1, from enough goroutines to fill the client's batches.
 func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
-	const goroutines = 256
+	return inTurns(ctx, 256, n, do)
+}
+
+// inTurns calls do for 0 to n-1 from a number of goroutines, each of which stops at its first error.
+func inTurns(ctx context.Context, goroutines, n int, do func(ctx context.Context, i int) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for first := range goroutines {
 		group.Go(func() (err error) {
@@ -95,12 +100,24 @@ func runChurn(ctx context.Context, s *session) error {
 	nodeAfter, unreadAfter := s.bed.nodeBytes(ctx)
 	f[heapLeft] = (measureFootprint().HeapMB - before.HeapMB) * 1e3
 	f[nodeMemoryLeft] = (nodeAfter - nodeBefore) / 1e3
-	f[keysLeft] = 0
-	unscanned := s.bed.scanOwnKeys(ctx, s.bed.nodes[0], func(keys []string) error {
-		f[keysLeft] += float64(len(keys))
-		return nil
-	})
-	return errors.Join(unreadBefore, unreadAfter, unscanned)
+	return errors.Join(unreadBefore, unreadAfter, s.countKeysLeft(ctx))
+}
+
+// countKeysLeft scans the nodes side by side, so that few keys expire before they are counted.
+func (s *session) countKeysLeft(ctx context.Context) error {
+	var group errgroup.Group
+	counts := make([]int, len(s.bed.nodes))
+	for i, rdb := range s.bed.nodes {
+		group.Go(func() error {
+			return s.bed.scanOwnKeys(ctx, rdb, func(keys []string) error {
+				counts[i] += len(keys)
+				return nil
+			})
+		})
+	}
+	err := group.Wait()
+	s.run.Figures[keysLeft] = float64(slices.Max(counts))
+	return err
 }
 
 // runOverload holds some leases while far more callers than a node's queue takes lock distinct names.

@@ -39,7 +39,8 @@ func newSession(t trial, client locker) *session {
 	return s
 }
 
-// inSession makes a workload of measure, which gets a warm client with the fault applied.
+// inSession makes a workload of measure, which gets a warm client with the fault applied,
+// unless it strikes by itself.
 func inSession(measure func(context.Context, *session) error) func(context.Context, trial) (outcome, error) {
 	return func(ctx context.Context, t trial) (outcome, error) {
 		client, err := t.contestant.dial(t.addrs, t.Callers)
@@ -81,6 +82,9 @@ func (s *session) prepare(ctx context.Context) error {
 		s.run.Figures.setPercentile(roundTripP50, pings, 50)
 	}
 	runtime.GC() // of the previous contestant's garbage
+	if workloads[s.Workload].strikes {
+		return nil
+	}
 	return s.begin()
 }
 

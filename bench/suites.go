@@ -64,6 +64,17 @@ var (
 	kinds    = []lockKind{tried, shared, permit, reentrant, maxHold, minHold, twoNames}
 )
 
+// The cells of the load suite.
+var (
+	stalled   = cell{Workload: stall, Callers: 1, Size: 100_000, Span: 25 * time.Second}.with(frozen, baseNodes)
+	awaited   = cell{Workload: waiters, Callers: 1, Size: 50_000, Span: 30 * time.Second}
+	isolated  = cell{Workload: cutOff, Callers: 1, Size: 100_000, Span: leadInTime}.with(cut, baseNodes)
+	million   = cell{Workload: admission, Callers: 256, Size: 1_000_000, Span: time.Minute}
+	permitted = cell{Workload: permits, Callers: 256, Size: 100_000, Span: time.Minute}
+	throttled = cell{Workload: slowLinks, Callers: 1, Size: 8000, Bandwidth: 500_000, Span: 30 * time.Second}
+	closed    = cell{Workload: closing, Callers: 1, Size: 100_000, Span: leadInTime}
+)
+
 const (
 	brief = 700 * time.Millisecond
 	// flat is the most that a figure may grow and still count as flat.
@@ -238,6 +249,23 @@ var suites = []suite{
 			stays(renewing.sized(100_000), goroutinesPerLease, 0.01),
 			keeps(renewing.sized(100_000), clientCPU, flat, renewing.sized(10_000)),
 			keeps(renewing.sized(100_000), heapPerLease, flat, renewing.sized(10_000)),
+		},
+	},
+	{
+		name: "load", about: "One client holds very many leases through a stall, waiters, a cut, more bids than it can carry, slow links and Close.",
+		runs: 1,
+		heats: []heat{
+			{stalled, alone}, {awaited, alone}, {isolated, alone}, {million, alone},
+			{permitted, alone}, {throttled, alone}, {closed, alone},
+		},
+		targets: []target{
+			stays(stalled, lostLeases, 0),
+			stays(awaited, lostLeases, 0),
+			stays(isolated, pastGrant, 0), stays(isolated, pastExpiry, 0),
+			stays(million, lostLeases, 0), stays(million, heapPerLease, 1200), stays(million, keysLeft, 0),
+			stays(permitted, lostLeases, 0),
+			stays(throttled, lostLeases, 0),
+			stays(closed, keysLeft, 0),
 		},
 	},
 	{

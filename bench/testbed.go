@@ -34,7 +34,7 @@ type testbed struct {
 	progress io.Writer
 
 	cluster *chaos.Cluster // nil on the user's own servers
-	link    *chaos.Link    // started by the first cell that has a round-trip time
+	link    *chaos.Link    // started by the first cell that needs one
 	struck  cell           // whose fault is in force
 	etcd    map[etcdSetup]*etcdCluster
 	binary  string // the redlock command, once built
@@ -111,53 +111,76 @@ func (b *testbed) victims(c cell) []int {
 	return members[len(members)-c.Fault.Nodes:]
 }
 
-// addrs returns where the contestant finds the cell's nodes: directly, or behind a link that adds a delay.
+// addrs returns where the contestant finds the cell's nodes: directly, or behind the link.
 func (b *testbed) addrs(ctx context.Context, c cell, who contestant) ([]string, error) {
 	if who.etcd != nil {
 		return b.etcdEndpoints(ctx, *who.etcd)
 	}
-	all := b.urls
-	if c.RoundTrip > 0 {
-		if b.link == nil {
-			b.link = b.cluster.NewLink()
-		}
-		b.link.Delay(c.RoundTrip)
-		all = b.link.Addrs()
-	} else if b.cluster != nil {
-		all = b.cluster.Addrs()
+	if !c.linked() {
+		return b.directAddrs(c), nil
 	}
-	var addrs []string
+	if b.link == nil {
+		b.link = b.cluster.NewLink()
+	}
+	b.link.Delay(c.RoundTrip)
+	return b.addrsOfMembers(c, b.link.Addrs()), nil
+}
+
+// directAddrs bypass the link.
+func (b *testbed) directAddrs(c cell) []string {
+	if b.cluster == nil {
+		return b.addrsOfMembers(c, b.urls)
+	}
+	return b.addrsOfMembers(c, b.cluster.Addrs())
+}
+
+func (b *testbed) addrsOfMembers(c cell, all []string) (addrs []string) {
 	for _, i := range b.members(c) {
 		addrs = append(addrs, all[i])
 	}
-	return addrs, nil
+	return addrs
 }
 
-func (b *testbed) strike(c cell) error {
+// strike applies the cell's fault and its bandwidth.
+func (b *testbed) strike(c cell) (err error) {
 	b.struck = c
+	if c.Bandwidth > 0 {
+		b.link.Throttle(c.Bandwidth)
+	}
 	for _, i := range b.victims(c) {
-		harm := b.cluster.Freeze
-		if c.Fault.Kind == dead {
-			harm = b.cluster.Kill
-		}
-		if err := harm(i); err != nil {
-			return err
+		switch c.Fault.Kind {
+		case frozen:
+			err = errors.Join(err, b.cluster.Freeze(i))
+		case dead:
+			err = errors.Join(err, b.cluster.Kill(i))
+		case cut:
+			b.link.Cut(i)
 		}
 	}
-	return nil
+	return err
 }
 
-// restore undoes strike and deletes the keys that a run has left.
-func (b *testbed) restore(ctx context.Context) (err error) {
+// cure undoes strike. A repeat does nothing.
+func (b *testbed) cure() (err error) {
 	c := b.struck
 	b.struck = cell{}
-	for _, i := range b.victims(c) {
-		cure := b.cluster.Thaw
-		if c.Fault.Kind == dead {
-			cure = b.cluster.Restart
-		}
-		err = errors.Join(err, cure(i))
+	if c.linked() {
+		b.link.Heal()
 	}
+	for _, i := range b.victims(c) {
+		switch c.Fault.Kind {
+		case frozen:
+			err = errors.Join(err, b.cluster.Thaw(i))
+		case dead:
+			err = errors.Join(err, b.cluster.Restart(i))
+		}
+	}
+	return err
+}
+
+// restore ends the fault and deletes the keys that a run has left.
+func (b *testbed) restore(ctx context.Context) error {
+	err := b.cure()
 	for _, rdb := range b.nodes {
 		err = errors.Join(err, b.scanOwnKeys(ctx, rdb, func(keys []string) error { return rdb.Unlink(ctx, keys...).Err() }))
 	}
@@ -211,8 +234,8 @@ func runnable(chosen []suite, urls []string, progress io.Writer) []suite {
 
 func unfitForOwnServers(c cell, nodes int) string {
 	switch {
-	case c.Fault.Nodes > 0 || c.RoundTrip > 0:
-		return "cells with faults or added delay, which are never applied to --nodes"
+	case c.Fault.Nodes > 0 || c.linked():
+		return "cells with faults, added delay or slow links, which are never applied to --nodes"
 	case c.Nodes > nodes:
 		return fmt.Sprintf("cells with more than %d nodes", nodes)
 	}

@@ -21,6 +21,13 @@ const (
 	renewal       workloadName = "renewal"
 	churn         workloadName = "churn"
 	overload      workloadName = "overload"
+	stall         workloadName = "stall"
+	waiters       workloadName = "waiters"
+	cutOff        workloadName = "cut-off"
+	admission     workloadName = "admission"
+	permits       workloadName = "permits"
+	slowLinks     workloadName = "slow-links"
+	closing       workloadName = "close"
 	inspect       workloadName = "inspect"
 	list          workloadName = "list"
 	command       workloadName = "command"
@@ -33,8 +40,10 @@ type workload struct {
 	details   []metric // what the Markdown shows beside the headline
 	contended bool     // callers wait for each other
 	oursOnly  bool
+	strikes   bool // it calls trial.begin itself, once it holds its leases
 	// perUnit is roughly how much longer a run takes for each unit of Size, for the estimate.
 	perUnit time.Duration
+	extra   time.Duration // and how much longer whatever its size
 }
 
 var workloads map[workloadName]workload
@@ -58,8 +67,20 @@ func init() {
 		churn: {run: inSession(runChurn), headline: perSecond, oursOnly: true, perUnit: 15 * time.Microsecond},
 		overload: {run: inSession(runOverload), headline: perSecond, details: []metric{waitP99, heapLate},
 			oursOnly: true, contended: true, perUnit: 3 * time.Millisecond},
-		inspect: {run: inSession(runInspect), headline: callsPerSecond, details: waits, oursOnly: true},
-		list:    {run: inSession(runList), headline: namesPerSecond, oursOnly: true, perUnit: 80 * time.Microsecond},
-		command: {run: runCommandLine, headline: waitP50, details: []metric{waitMax}},
+		stall: {run: inSession(runStall), headline: lostLeases, oursOnly: true, strikes: true,
+			perUnit: 60 * time.Microsecond, extra: leadInTime + stallTime},
+		waiters: {run: inSession(runWaiters), headline: lostLeases, details: []metric{freeP50, freeMax, handOffP50, handOffMax},
+			oursOnly: true, contended: true, perUnit: 100 * time.Microsecond, extra: leadInTime},
+		cutOff: {run: runCutOff, headline: pastGrant, details: []metric{grantMargin, pastExpiry, expiryMargin},
+			oursOnly: true, contended: true, strikes: true, perUnit: 60 * time.Microsecond, extra: guardTime},
+		admission: {run: inSession(runAdmission), headline: grantedLeases, details: []metric{closeTime}, oursOnly: true,
+			perUnit: 10 * time.Microsecond},
+		permits: {run: inSession(runPermits), headline: grantedLeases, details: []metric{closeTime}, oursOnly: true,
+			perUnit: 30 * time.Microsecond},
+		slowLinks: {run: inSession(runSlowLinks), headline: lostLeases, oursOnly: true, strikes: true, perUnit: 300 * time.Microsecond},
+		closing:   {run: inSession(runClose), headline: closeTime, oursOnly: true, strikes: true, perUnit: 60 * time.Microsecond},
+		inspect:   {run: inSession(runInspect), headline: callsPerSecond, details: waits, oursOnly: true},
+		list:      {run: inSession(runList), headline: namesPerSecond, oursOnly: true, perUnit: 80 * time.Microsecond},
+		command:   {run: runCommandLine, headline: waitP50, details: []metric{waitMax}},
 	}
 }

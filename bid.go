@@ -35,7 +35,7 @@ func (c *call) attempt(rule protocol.Rule, splits int) outcome {
 		return outcome{refusal: refusal}
 	}
 	defer func() { <-client.attempts }()
-	if client.quorum.timeAt(c.arrived) == 0 {
+	if !client.quorum.knowsTime() {
 		// Tokens and tickets are in node time, which a new client has yet to learn.
 		if hello := client.survey(c.ctx, protocol.UntilHeard); !hello.ballot.Heard() {
 			return outcome{refusal: hello.noQuorum(c.name)}
@@ -124,7 +124,7 @@ func (c *call) storeToken(b *bid) *Error {
 	}
 	c.rounds++
 	second := &round{rule: protocol.UntilWonOrLost, op: b.op.Claim.Op(wire.Op{Verb: wire.Stamp, Value: b.holder.Value(), Token: token})}
-	if !c.client.quorum.ask(second).wait(c.ctx, c.client.open).ballot.Won() {
+	if !c.client.quorum.ask(second).wait(c.ctx).ballot.Won() {
 		return second.failure(c.name, ErrNoQuorum, "the lock was granted, but its token could not be stored on a majority")
 	}
 	return nil

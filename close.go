@@ -20,6 +20,7 @@ func (c *Client) Close() error {
 		c.closing.Lock()
 		c.beginClose()
 		c.closing.Unlock()
+		c.keeper.endAll() // first, since bids wait behind renewals
 		c.running.Wait()
 		c.keeper.close()
 		c.closeErr = c.flush()

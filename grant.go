@@ -160,7 +160,7 @@ func (g *grant) unlock(l *Lease) (err error) {
 	g.mu.Unlock()
 
 	outcome := EventRelease
-	switch votes := &released.wait(context.Background(), context.Background()).ballot; {
+	switch votes := &released.wait(context.Background()).ballot; {
 	case votes.Denied():
 		outcome, err = EventLoss, released.failure(l.name, ErrLost, "its key had been removed or revoked")
 	case !votes.Heard():

@@ -18,7 +18,7 @@ import (
 
 // survey asks the nodes whether they are fresh.
 func (c *Client) survey(ctx context.Context, rule protocol.Rule) *round {
-	return c.quorum.ask(&round{rule: rule, op: node.Op{Op: wire.Op{Verb: wire.Survey}}}).wait(ctx, c.open)
+	return c.quorum.ask(&round{rule: rule, op: node.Op{Op: wire.Op{Verb: wire.Survey}}}).wait(ctx)
 }
 
 // skipGuard lets the nodes vote at once if every one of them is fresh: new to this library, up for
@@ -51,7 +51,7 @@ func (c *Client) skipGuard(ctx context.Context, refused *protocol.Ballot) bool {
 			return false
 		}
 	}
-	c.quorum.ask(&round{rule: protocol.UntilAll, op: node.Op{Op: wire.Op{Verb: wire.Adopt, Value: cohort, Other: members}}}).wait(ctx, c.open)
+	c.quorum.ask(&round{rule: protocol.UntilAll, op: node.Op{Op: wire.Op{Verb: wire.Adopt, Value: cohort, Other: members}}}).wait(ctx)
 	return true
 }
 

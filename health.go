@@ -42,7 +42,7 @@ func (c *Client) Health(ctx context.Context) (Health, error) {
 		return Health{}, err
 	}
 	probe := wire.Op{Verb: wire.Examine, Keys: []wire.Key{wire.NewKey(c.prefix + "redlock health probe")}}
-	examined := c.quorum.ask(&round{rule: protocol.UntilAll, insist: true, op: node.Op{Op: probe}}).wait(ctx, c.open)
+	examined := c.quorum.ask(&round{rule: protocol.UntilAll, insist: true, op: node.Op{Op: probe}}).wait(ctx)
 	// The first exchange may have included a handshake, which says little about latency or clocks.
 	c.look(ctx)
 

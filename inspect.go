@@ -69,7 +69,7 @@ func (c *Client) question(op wire.Op) *round {
 
 // look finds out which nodes answer.
 func (c *Client) look(ctx context.Context) *round {
-	return c.question(wire.Op{Verb: wire.Look}).wait(ctx, c.open)
+	return c.question(wire.Op{Verb: wire.Look}).wait(ctx)
 }
 
 // ask sends an operation on one name to every node.
@@ -89,7 +89,7 @@ func (c *Client) Inspect(ctx context.Context, name string) (State, error) {
 	if err != nil {
 		return State{}, err
 	}
-	return sight(inspected.wait(ctx, c.open)).state(name), inspected.unheard(ctx, name)
+	return sight(inspected.wait(ctx)).state(name), inspected.unheard(ctx, name)
 }
 
 // sighting is what a round of Inspect saw.

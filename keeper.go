@@ -54,11 +54,15 @@ func (k *keeper) remove(g *grant) {
 	k.grants.Done()
 }
 
-// close ends every grant, and waits until each has sent its release. No call may be in progress.
-func (k *keeper) close() {
+func (k *keeper) endAll() {
 	for _, g := range k.renewals.Tasks() {
 		g.close()
 	}
+}
+
+// close ends every grant, and waits until each has sent its release. No call may be in progress.
+func (k *keeper) close() {
+	k.endAll()
 	k.grants.Wait()
 	k.stop()
 }

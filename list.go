@@ -93,7 +93,7 @@ func (l *listing) page(keys []string) bool {
 		names, rounds = append(names, name), append(rounds, asked)
 	}
 	for i, asked := range rounds {
-		if err := asked.wait(l.ctx, l.client.open).unheard(l.ctx, names[i]); err != nil {
+		if err := asked.wait(l.ctx).unheard(l.ctx, names[i]); err != nil {
 			if slices.ContainsFunc(asked.ballot.Votes, deniedKey) {
 				continue
 			}

@@ -23,7 +23,7 @@ func (c *call) acquire(b *bid) (*Lease, *Error) {
 	if !b.asked {
 		client.quorum.ask(&b.round)
 	}
-	b.wait(c.ctx, client.open)
+	b.wait(c.ctx)
 
 	// 3. The lock is acquired only if a majority granted it...
 	refusal := c.refusal(b)
@@ -114,6 +114,10 @@ func (q *quorum) roundTrip() time.Duration {
 		trips = append(trips, n.RoundTrip())
 	}
 	return protocol.AtMost(trips)
+}
+
+func (q *quorum) knowsTime() bool {
+	return slices.ContainsFunc(q.nodes, func(n *node.Node) bool { return n.RoundTrip() > 0 })
 }
 
 // timeAt is the time of the nodes, in µs, for tokens and tickets: the median of those that have answered,

@@ -111,7 +111,7 @@ func (g *grant) extend(ctx context.Context, ttl time.Duration) error {
 	if ended != nil {
 		return ended
 	}
-	client.quorum.ask(r).wait(ctx, context.Background())
+	client.quorum.ask(r).wait(ctx)
 	var failure error
 	if !r.ballot.Won() {
 		failure = r.noQuorum(name)

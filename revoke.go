@@ -30,7 +30,7 @@ func (c *Client) revoke(ctx context.Context, name string, force bool) error {
 	if err != nil {
 		return err
 	}
-	if err := inspected.wait(ctx, c.open).unheard(ctx, name); err != nil {
+	if err := inspected.wait(ctx).unheard(ctx, name); err != nil {
 		return err
 	}
 	seen := sight(inspected)
@@ -48,7 +48,7 @@ func (c *Client) revoke(ctx context.Context, name string, force bool) error {
 		if err != nil {
 			return err
 		}
-		if err := revoked.wait(ctx, c.open).unheard(ctx, name); err != nil {
+		if err := revoked.wait(ctx).unheard(ctx, name); err != nil {
 			return err
 		}
 		if revoked.ballot.Outlivable() {

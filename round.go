@@ -91,9 +91,9 @@ func (r *round) keep(reply *wire.Reply) {
 	r.replies[reply.Node] = *reply
 }
 
-// wait blocks until the round is decided. If either context or the patience ends first, the ballot
+// wait blocks until the round is decided. If ctx or the patience ends first, the ballot
 // stands as it is.
-func (r *round) wait(ctx, open context.Context) *round {
+func (r *round) wait(ctx context.Context) *round {
 	var outOfPatience <-chan time.Time
 	for {
 		giveUp := true
@@ -102,7 +102,6 @@ func (r *round) wait(ctx, open context.Context) *round {
 			giveUp = false
 		case <-outOfPatience:
 		case <-ctx.Done():
-		case <-open.Done():
 		}
 		r.mu.Lock()
 		r.decided = r.decided || giveUp

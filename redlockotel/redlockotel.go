@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
@@ -71,7 +72,15 @@ type Observer struct {
 	locks    *lockMetrics
 	nodes    *nodeMetrics
 	spans    spans
+	dropped  droppedEvents
 	callback metric.Registration
+}
+
+// droppedEvents counts what the other metrics have missed.
+type droppedEvents struct {
+	counter metric.Int64Observable
+	attrs   metric.MeasurementOption
+	count   atomic.Int64
 }
 
 // New returns an observer whose counters are reported from now on, starting at 0.
@@ -96,6 +105,7 @@ func New(opts ...Option) (*Observer, error) {
 		nodes: newNodeMetrics(made, common),
 		spans: spans{tracer: c.tracers.Tracer(scope), common: common},
 	}
+	o.dropped.counter, o.dropped.attrs = made.counter("redlock.events.dropped", "{event}", "Events that the observers were too slow for."), metric.WithAttributes(common...)
 	if made.err == nil {
 		o.callback, made.err = made.meter.RegisterCallback(o.collect, made.observables...)
 	}
@@ -109,6 +119,8 @@ func New(opts ...Option) (*Observer, error) {
 func (o *Observer) Observe(ctx context.Context, event redlock.Event) {
 	if event.Type == redlock.EventNode {
 		o.nodes.record(&event)
+	} else if event.Type == redlock.EventDropped {
+		o.dropped.count.Add(int64(event.Dropped))
 	} else if result, known := outcomeOf(ctx, &event); known {
 		o.locks.record(ctx, &event, result)
 		o.spans.record(ctx, &event, result)
@@ -122,6 +134,7 @@ func (o *Observer) Close() error { return o.callback.Unregister() }
 func (o *Observer) collect(_ context.Context, to metric.Observer) error {
 	o.locks.collect(to)
 	o.nodes.collect(to)
+	to.ObserveInt64(o.dropped.counter, o.dropped.count.Load(), o.dropped.attrs)
 	return nil
 }
 

@@ -103,7 +103,7 @@ func simulated(t *testing.T) (*telemetry, *redlock.Client, *chaos.Cluster) {
 	tel, cluster := newTelemetry(t), testenv.Simulated(t, 3, longUp)
 	client, err := redlock.New(cluster.NewLink().Clients(), redlock.WithObserver(tel), silent)
 	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	t.Cleanup(func() { _ = client.Close() }) // some tests leave it no majority
 	return tel, client, cluster
 }
 
@@ -128,6 +128,7 @@ func TestCallsAndLeasesAreMeasured(t *testing.T) {
 		time.AfterFunc(time.Second, cancel)
 		_, err = client.Lock(ctx, "x")
 		require.ErrorIs(t, err, context.Canceled)
+		synctest.Wait()
 		tel.expect(t, map[string]float64{
 			"acquisitions read granted": 1, "acquisitions write granted": 0, "acquisitions write busy": 1,
 			"acquisitions write timeout": 1, "acquisitions write canceled": 1, "wait.duration write timeout": 3,
@@ -142,6 +143,7 @@ func TestCallsAndLeasesAreMeasured(t *testing.T) {
 		require.NoError(t, client.Close())
 		_, err = client.Lock(t.Context(), "x")
 		require.ErrorIs(t, err, redlock.ErrClosed)
+		synctest.Wait()
 		tel.expect(t, map[string]float64{
 			"leases.ended read released": 1, "hold.duration read released": 4, "leases.held read": 0,
 			"leases.ended permit lost": 1, "hold.duration permit lost": 1, "leases.held permit": 0, "acquisitions write error": 1,
@@ -157,16 +159,19 @@ func TestAnOutageIsMeasured(t *testing.T) {
 		require.NoError(t, err)
 		time.Sleep(time.Second)
 		first := "node.state " + cluster.Addrs()[0]
+		synctest.Wait()
 		tel.expect(t, map[string]float64{"quorum.spare": 1, first + " ready": 1, first + " down": 0})
 
 		require.NoError(t, cluster.Kill(0))
 		time.Sleep(4 * time.Second) // a renewal finds out
+		synctest.Wait()
 		tel.expect(t, map[string]float64{"quorum.spare": 0, first + " ready": 0, first + " down": 1})
 
 		require.NoError(t, cluster.Kill(1))
 		err = lockWithin(t.Context(), client, 4*time.Second)
 		require.ErrorIs(t, err, redlock.ErrNoQuorum)
 		require.ErrorIs(t, lease.Unlock(t.Context()), redlock.ErrNoQuorum)
+		synctest.Wait()
 		tel.expect(t, map[string]float64{
 			"quorum.spare": -1, "acquisitions write no_quorum": 1, "leases.ended write unconfirmed": 1, "leases.held write": 0,
 		})

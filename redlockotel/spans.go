@@ -2,7 +2,6 @@ package redlockotel
 
 import (
 	"context"
-	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/codes"
@@ -31,10 +30,10 @@ func (s *spans) record(ctx context.Context, event *redlock.Event, result outcome
 	var name string
 	switch event.Type {
 	case redlock.EventLongWait:
-		caller.AddEvent("redlock.long_wait", trace.WithAttributes(attrs...))
+		caller.AddEvent("redlock.long_wait", trace.WithTimestamp(event.Time), trace.WithAttributes(attrs...))
 		return
 	case redlock.EventLongHold:
-		caller.AddEvent("redlock.long_hold", trace.WithAttributes(attrs...))
+		caller.AddEvent("redlock.long_hold", trace.WithTimestamp(event.Time), trace.WithAttributes(attrs...))
 		return
 	case redlock.EventAcquire:
 		name, attrs = "redlock.acquire", append(attrs, roundsKey.Int(event.Rounds))
@@ -44,7 +43,7 @@ func (s *spans) record(ctx context.Context, event *redlock.Event, result outcome
 		name = "redlock.hold"
 	}
 	attrs = append(attrs, outcomeKey.String(outcomeLabels[result]))
-	end := time.Now()
+	end := event.Time
 	_, span := s.tracer.Start(ctx, name, trace.WithTimestamp(end.Add(-event.Duration)), trace.WithAttributes(attrs...))
 	if event.Err != nil && result != busy && result != canceled { // those two are answers that the caller asked for
 		span.SetStatus(codes.Error, validText(event.Err.Error()))

@@ -28,6 +28,7 @@ func TestSpansJoinTheCallersTraceEvenAfterItsSpanEnds(t *testing.T) {
 		request.End()
 		require.NoError(t, lease.Unlock(ctx))
 
+		synctest.Wait()
 		spans := tel.spans.Ended()
 		require.Len(t, spans, 4)
 		acquire, refused, caller, hold := spans[0], spans[1], spans[2], spans[3]
@@ -56,6 +57,7 @@ func TestFailedRenewalsAndALossAreErrors(t *testing.T) {
 		require.NoError(t, cluster.Kill(1))
 		time.Sleep(11 * time.Second)
 
+		synctest.Wait()
 		spans := tel.spans.Ended()
 		require.Greater(t, len(spans), 2)
 		renew, hold := spans[1], spans[len(spans)-1]

@@ -16,17 +16,18 @@ type batch struct {
 	ops     []*Op
 	wireOps []*wire.Op // the same
 	repeats []bool     // for each, whether it is a release that has left before
-	keys    int
-	bytes   int
-	ordered int           // operations that are not scheduled renewals
-	load    protocol.Load // in flight when it left, itself included
-	indexed bool          // its keys are in flights.keys
-	sent    protocol.Time // of its last sending
+	size
+	load protocol.Load // in flight when it left, itself included
+	sent protocol.Time // of its last sending
 
-	dropped []*Op // became obsolete while they waited
-	request wire.Request
-	replies []wire.Reply
+	orderedKeys keyFilter // of the operations that are not scheduled renewals
+	passedKeys  keyFilter // of those that fill had to leave in the queue
+	dropped     []*Op     // became obsolete while they waited
+	request     wire.Request
+	replies     []wire.Reply
 }
+
+type size struct{ bytes, keys, ordered int }
 
 func (b *batch) reset() {
 	clear(b.ops)
@@ -34,7 +35,8 @@ func (b *batch) reset() {
 	clear(b.dropped)
 	clear(b.replies)
 	b.request.Reset()
-	*b = batch{ops: b.ops[:0], wireOps: b.wireOps[:0], repeats: b.repeats[:0], dropped: b.dropped[:0], request: b.request, replies: b.replies[:0]}
+	b.orderedKeys.reset()
+	b.ops, b.wireOps, b.repeats, b.dropped, b.replies, b.size = b.ops[:0], b.wireOps[:0], b.repeats[:0], b.dropped[:0], b.replies[:0], size{}
 }
 
 // full reports whether the batch has used one part in so many of its room.
@@ -46,14 +48,13 @@ func (b *batch) full(room, parts int) bool {
 // batch, so that neither starves the other, and bids get what both leave over.
 func (n *Node) fill(b *batch, room int) {
 	q, parts, passedOver := &n.queue, 2, 0
-	var waiting keySet // of the operations that were passed
-	n.flying.index()
+	defer b.passedKeys.reset()
 	inOrder := func(op *Op) verdict {
 		switch {
 		case b.full(room, parts) && !op.Paired || passedOver >= maxOrdered:
 			return ended
-		case !n.obsolete(op) && (n.flying.keys.hasAny(op) || waiting.hasAny(op) || op.Verb.Releases() && n.trace(op).flying > 0):
-			waiting.add(op)
+		case (n.mustFollow(op) || b.passedKeys.mayHave(op)) && !n.obsolete(op):
+			b.passedKeys.add(op)
 			passedOver++
 			return passed
 		}
@@ -66,7 +67,7 @@ func (n *Node) fill(b *batch, room int) {
 		for len(q.renewals) > 0 && !b.full(room, 1) {
 			n.take(b, q.renewals.next())
 		}
-		clear(waiting)
+		b.passedKeys.reset()
 		passedOver = 0
 	}
 	if parts = 1; offer(&q.urgent, inOrder) && len(q.renewals) == 0 {
@@ -91,18 +92,27 @@ func (n *Node) take(b *batch, op *Op) {
 	}
 	if op.Due == 0 {
 		b.ordered++
+		b.orderedKeys.add(op)
 	}
 	b.ops, b.wireOps, b.repeats = append(b.ops, op), append(b.wireOps, &op.Op), append(b.repeats, repeat)
 	b.keys += len(op.Keys)
 	b.bytes += op.Size()
 }
 
-// flights is the batches in flight. They use different connections and may overtake each other, so no two
-// have operations on one key whose order matters.
+// mustFollow reports whether op has to wait for a batch in flight. Those use different connections, and
+// may overtake each other.
+func (n *Node) mustFollow(op *Op) bool {
+	if len(n.flying.batches) == 0 {
+		return false
+	}
+	return op.Verb.Releases() && n.trace(op).flying > 0 ||
+		slices.ContainsFunc(n.flying.batches, func(b *batch) bool { return b.orderedKeys.mayHave(op) })
+}
+
+// flights is the batches in flight.
 type flights struct {
 	batches []*batch
 	bytes   int
-	keys    keySet // filled only while batches overlap
 }
 
 func (f *flights) add(b *batch) {
@@ -110,51 +120,39 @@ func (f *flights) add(b *batch) {
 	b.load = protocol.Load{Bytes: f.bytes, Requests: len(f.batches)}
 }
 
-func (f *flights) index() {
-	for _, b := range f.batches {
-		if !b.indexed {
-			b.indexed = true
-			b.eachOrdered(f.keys.add)
-		}
-	}
-}
-
 func (f *flights) remove(b *batch) {
-	if b.indexed {
-		b.eachOrdered(f.keys.remove)
-	}
 	f.batches, f.bytes = slices.DeleteFunc(f.batches, func(other *batch) bool { return other == b }), f.bytes-b.bytes
 }
 
-func (b *batch) eachOrdered(do func(*Op)) {
-	for _, op := range b.ops {
-		if op.Due == 0 {
-			do(op)
-		}
-	}
+// keyFilter is a Bloom filter of keys. With a full batch in it, it wrongly has about one key in a thousand,
+// which then only waits for that batch.
+type keyFilter struct {
+	words [512]uint64
+	used  bool
 }
 
-// keySet holds the hashes of keys. The zero value is empty.
-type keySet map[uint64]struct{}
+func (f *keyFilter) locate(key wire.Key) (word *uint64, bits uint64) {
+	hash := key.Hash()
+	return &f.words[hash%uint64(len(f.words))], 1<<(hash>>16%64) | 1<<(hash>>24%64) | 1<<(hash>>32%64)
+}
 
-func (s *keySet) add(op *Op) {
-	if *s == nil {
-		*s = keySet{}
-	}
+func (f *keyFilter) add(op *Op) {
+	f.used = true
 	for _, key := range op.Keys {
-		(*s)[key.Hash()] = struct{}{}
+		word, bits := f.locate(key)
+		*word |= bits
 	}
 }
 
-func (s *keySet) remove(op *Op) {
-	for _, key := range op.Keys {
-		delete(*s, key.Hash())
-	}
-}
-
-func (s *keySet) hasAny(op *Op) bool {
-	return len(*s) > 0 && slices.ContainsFunc(op.Keys, func(key wire.Key) bool {
-		_, found := (*s)[key.Hash()]
-		return found
+func (f *keyFilter) mayHave(op *Op) bool {
+	return f.used && slices.ContainsFunc(op.Keys, func(key wire.Key) bool {
+		word, bits := f.locate(key)
+		return *word&bits == bits
 	})
+}
+
+func (f *keyFilter) reset() {
+	if f.used {
+		*f = keyFilter{}
+	}
 }

@@ -109,6 +109,9 @@ func (n *Node) admit(op *Op, insist bool) protocol.Vote {
 
 // fail answers operations that will not be sent, or not again.
 func (n *Node) fail(ops []*Op, cause *Fault) {
+	if len(ops) == 0 {
+		return
+	}
 	reply := wire.Reply{Vote: protocol.Vote{Node: n.ID, Answer: protocol.Failed, Cause: cause}}
 	for _, op := range ops {
 		op.deliver(&reply)

@@ -32,7 +32,9 @@ func connect(open context.Context, options *redis.Options, timeout time.Duration
 		if err != nil {
 			return failedConn{fmt.Errorf("%w", err)}, nil // go-redis unwraps an error in a handshake once
 		}
-		return conn, nil
+		// Hiding the socket spares each request the system call with which go-redis tests an idle connection.
+		// A request that finds one dead is sent again anyway.
+		return struct{ net.Conn }{conn}, nil
 	}
 	return redis.NewClient(options)
 }

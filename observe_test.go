@@ -234,3 +234,38 @@ func TestASlowObserverGetsEventsInOrderWithTheCallersValues(t *testing.T) {
 		assert.Equal(r, []redlock.EventType{redlock.EventAcquire, redlock.EventRenew, redlock.EventRelease}, seen)
 	})
 }
+
+func TestEventsBeyondTheQueueAreCountedAndLeasesStillEndForTheObserver(t *testing.T) {
+	simulate(t, func(r *rig) {
+		const queue = 1 << 16
+		var rec recorder
+		var log strings.Builder
+		stuck, unstick := context.WithCancel(r.Context())
+		c := r.warm(redlock.WithLogger(slog.New(slog.NewTextHandler(&log, nil))), redlock.WithObserver(&rec),
+			redlock.WithObserver(observerFunc(func(_ context.Context, event redlock.Event) {
+				if event.Name == "seen" {
+					<-stuck.Done()
+				}
+			})))
+		seen := r.lock(c, "seen")
+		synctest.Wait()
+		ended := r.within(0)
+		for range queue + 5 {
+			_, _ = c.TryLock(ended, "filler")
+		}
+		unseen := r.lock(c, "unseen")
+		r.unlock(seen)
+		unstick()
+		synctest.Wait()
+		r.unlock(unseen)
+
+		dropped := 0
+		for _, event := range rec.of(redlock.EventDropped) {
+			dropped += event.Dropped
+		}
+		assert.Equal(r, 5+2, dropped)
+		released := rec.of(redlock.EventRelease)
+		assert.Equal(r, "seen", released[len(released)-1].Name)
+		assert.Contains(r, log.String(), `msg="redlock: events were dropped, because an observer is too slow" count=6`)
+	})
+}

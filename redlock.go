@@ -87,16 +87,16 @@ func newClient(config config, nodes topology.Topology) *Client {
 	c.clock.start(config.readClock)
 	c.reporter.start(&c.config, &c.clock, len(nodes.Masters))
 	c.quorum.start(nodes.Masters, &c.clock, node.Config{
-		ClientID: c.id, Guard: c.validity.Guard, Timeout: c.nodeTimeout, Woken: c.lines.Wake, Changed: c.nodeChanged,
+		ClientID: c.id, Guard: c.validity.Guard, Timeout: c.nodeTimeout, Woken: c.woken, Changed: c.reporter.nodeChanged,
 	})
 	c.keeper.start(&c.clock, &c.quorum.group)
 	return c
 }
 
-func (c *Client) nodeChanged(n *node.Node) {
-	c.reporter.nodeChanged(n)
-	if n.Fault() == nil && c.polling.Load() > protocol.FullRatePollers {
-		c.lines.Wake(n.ID, 0) // they poll too seldom to find out in good time
+// woken passes on a node's wake-up. One for all calls is dropped if that many polls would be beyond the budget.
+func (c *Client) woken(by protocol.NodeID, call uint64) {
+	if call != 0 || c.polling.Load() <= protocol.FullRatePollers {
+		c.lines.Wake(by, call)
 	}
 }
 

@@ -181,7 +181,7 @@ func (ls *Lines) widen(l *line, mode protocol.Mode, more int) {
 	}
 }
 
-// Wake notes that a node has offered a call its turn. Call 0 stands for every active call.
+// Wake notes that a node has offered a call its turn. Call 0 stands for every active call that has had to wait.
 func (ls *Lines) Wake(by protocol.NodeID, call uint64) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -191,7 +191,9 @@ func (ls *Lines) Wake(by protocol.NodeID, call uint64) {
 	}
 	if call == 0 {
 		for _, p := range ls.byCall {
-			wake(p)
+			if p.signal != nil {
+				wake(p)
+			}
 		}
 	} else if p := ls.byCall[call]; p != nil {
 		wake(p)

@@ -71,6 +71,7 @@ func (n *Node) fill(b *batch, room int) {
 		passedOver = 0
 	}
 	if parts = 1; offer(&q.urgent, inOrder) && len(q.renewals) == 0 {
+		room = n.flow.BidBytes() - n.flying.bytes
 		offer(&q.bids, inOrder)
 	}
 }

@@ -20,7 +20,7 @@ func (n *Node) observe(b *batch, received protocol.Time, nodeTime int64) {
 	// Each reading bounds the offset. Moving it no further than the bounds demand keeps what a fast
 	// exchange taught through any number of slow ones.
 	n.clock.offset.Store(min(max(n.clock.offset.Load(), nodeTime-micros(received)), nodeTime-micros(b.sent)))
-	n.flow.Answered(received, received.Sub(b.sent), b.load)
+	n.flow.Answered(b.sent, received, b.load)
 	n.clock.roundTrip.Store(int64(n.flow.RoundTrip()))
 }
 

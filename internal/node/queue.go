@@ -38,7 +38,7 @@ func (q *queue) lineOf(op *Op) *[]*Op {
 
 func (q *queue) add(op *Op) {
 	if op.Due != 0 {
-		heap.Push(&q.renewals, op)
+		q.renewals.add(op)
 		return
 	}
 	line := q.lineOf(op)
@@ -66,15 +66,19 @@ func (q *queue) full(op *Op, obsolete func(*Op) bool) bool {
 
 // overdue removes the scheduled renewals that are too late to be of use.
 func (q *queue) overdue(now protocol.Time) (ops []*Op) {
-	for len(q.renewals) > 0 && q.renewals[0].Due <= now {
+	for len(q.renewals) > 0 && q.renewals[0].due <= now {
 		ops = append(ops, q.renewals.next())
 	}
 	return ops
 }
 
 func (q *queue) drain() []*Op {
-	defer func() { *q = queue{} }()
-	return slices.Concat(q.urgent, q.renewals, q.bids)
+	ops := slices.Concat(q.urgent, q.bids)
+	for _, r := range q.renewals {
+		ops = append(ops, r.op)
+	}
+	*q = queue{}
+	return ops
 }
 
 // verdict is what becomes of an operation that is offered to a batch.
@@ -112,20 +116,30 @@ func offer(line *[]*Op, take func(*Op) verdict) (whole bool) {
 	return false
 }
 
-// renewals is a heap.
-type renewals []*Op
+// renewals is a heap. It keeps each time beside its operation, so that sorting follows no pointer.
+type renewals []renewal
+
+type renewal struct {
+	due protocol.Time
+	op  *Op
+}
+
+func (r *renewals) add(op *Op) {
+	*r = append(*r, renewal{op.Due, op}) // heap.Push would allocate
+	heap.Fix(r, len(*r)-1)
+}
 
 func (r *renewals) next() *Op { return heap.Pop(r).(*Op) }
 
 func (r renewals) Len() int           { return len(r) }
-func (r renewals) Less(i, j int) bool { return r[i].Due < r[j].Due }
+func (r renewals) Less(i, j int) bool { return r[i].due < r[j].due }
 func (r renewals) Swap(i, j int)      { r[i], r[j] = r[j], r[i] }
-func (r *renewals) Push(op any)       { *r = append(*r, op.(*Op)) }
+func (r *renewals) Push(op any)       { r.add(op.(*Op)) }
 
 func (r *renewals) Pop() any {
 	last := len(*r) - 1
-	op := (*r)[last]
-	if (*r)[last], *r = nil, (*r)[:last]; last == 0 && cap(*r) > idleCapacity {
+	op := (*r)[last].op
+	if (*r)[last], *r = (renewal{}), (*r)[:last]; last == 0 && cap(*r) > idleCapacity {
 		*r = nil
 	}
 	return op

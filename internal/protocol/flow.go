@@ -27,19 +27,40 @@ func (l Load) Light() bool { return l.Bytes <= 2*minBytes && l.Requests == 1 }
 
 // Flow decides how much may be in flight to one node: what it answers in about half the node timeout.
 // More would only wait in the network, where it cannot be put in order or withdrawn, and then time out.
+//
+// Bids stop at a quarter of that delay. So on a node that is busy, a client that renews gets a larger
+// share than one that bids.
 type Flow struct {
-	timeout   time.Duration
-	limit     Load
-	promptAt  Time          // when a request last came back in good time
-	base      time.Duration // what the last light request took, or a later and faster one
+	timeout                   time.Duration
+	bytes, bidBytes, requests limit
+	base                      time.Duration // what the last light request took, or a later and faster one
+
 	roundTrip time.Duration
 	shortest  time.Duration // of the round trips under a light load since periodAt
 	periodAt  Time
 }
 
+// limit is one bound on a load, which follows the delay that the load causes.
+type limit struct {
+	value, least, most int
+	promptAt           Time // when a request last came back within the delay allowed
+}
+
+// fit scales the load that a request met by how far its delay was from the one allowed.
+func (l *limit) fit(sent, now Time, load int, delay, allowed time.Duration) {
+	fitting := int(float64(load) * min(max(float64(allowed)/float64(max(delay, 1)), 0.5), 2))
+	switch {
+	case delay <= allowed:
+		l.value, l.promptAt = min(max(l.value, fitting), l.most), now
+	case l.promptAt <= sent: // or else others were prompt meanwhile, and this one may have had a handshake
+		l.value = max(min(l.value, fitting), l.least)
+	}
+}
+
 // NewFlow returns the flow of a node that has not answered yet.
 func NewFlow(nodeTimeout time.Duration) Flow {
-	return Flow{timeout: nodeTimeout, limit: Load{Bytes: firstBytes, Requests: firstRequests}}
+	bytes := limit{value: firstBytes, least: minBytes, most: maxBytes}
+	return Flow{timeout: nodeTimeout, bytes: bytes, bidBytes: bytes, requests: limit{value: firstRequests, least: 1, most: MaxRequests}}
 }
 
 // RoundTrip is the node's distance: the shortest recent time for a request, or 0 until it has answered.
@@ -52,30 +73,28 @@ func (f *Flow) Limit(ample bool) Load {
 	if ample {
 		requests = max(requests, 2)
 	}
-	return Load{Bytes: f.limit.Bytes, Requests: min(requests, f.limit.Requests)}
+	return Load{Bytes: f.bytes.value, Requests: min(requests, f.requests.value)}
 }
 
-// Answered takes a request that came back at now. load is what was in flight when it left, itself included.
-func (f *Flow) Answered(now Time, took time.Duration, load Load) {
-	f.measure(now, max(took, 1), load)
-	// Only the time above the base is the load's doing. If that is slow too, sending less would not help.
+// BidBytes is how much may be in flight for bids to be added to it.
+func (f *Flow) BidBytes() int { return min(f.bidBytes.value, f.bytes.value) }
+
+// Answered takes a request that came back. load is what was in flight when it left, itself included.
+func (f *Flow) Answered(sent, now Time, load Load) {
+	took := max(now.Sub(sent), 1)
+	f.measure(now, took, load)
+	// Only the time above the base is the load's doing. If the base is slow too, sending less would not help.
 	if f.base == 0 || took < f.base || load.Light() {
 		f.base = took
 	}
-	allowed := max((f.timeout-f.base)/2, f.timeout/8)
-	scale := min(max(float64(allowed)/float64(max(took-f.base, 1)), 0.5), 2)
-	fit := Load{Bytes: int(float64(load.Bytes) * scale), Requests: int(float64(load.Requests) * scale)}
-	switch {
-	case scale >= 1:
-		f.limit = Load{Bytes: min(max(f.limit.Bytes, fit.Bytes), maxBytes), Requests: min(max(f.limit.Requests, fit.Requests), MaxRequests)}
-		f.promptAt = now
-	case f.promptAt <= now.Add(-took): // or else others were prompt meanwhile, and this one may have had a handshake
-		f.limit = Load{Bytes: max(min(f.limit.Bytes, fit.Bytes), minBytes), Requests: max(min(f.limit.Requests, fit.Requests), 1)}
-	}
+	delay, allowed := took-f.base, max((f.timeout-f.base)/2, f.timeout/8)
+	f.bytes.fit(sent, now, load.Bytes, delay, allowed)
+	f.bidBytes.fit(sent, now, load.Bytes, delay, allowed/4)
+	f.requests.fit(sent, now, load.Requests, delay, allowed)
 }
 
 // TimedOut takes a request that did not come back.
-func (f *Flow) TimedOut() { f.limit = Load{Bytes: minBytes, Requests: 1} }
+func (f *Flow) TimedOut() { f.bytes.value, f.bidBytes.value, f.requests.value = minBytes, minBytes, 1 }
 
 // measure lets any request lower the round trip, but only a light one raise it: the time that a node
 // takes over our own backlog is no distance.

@@ -20,7 +20,7 @@ func saturate(f *Flow, now *Time, requests int, took func(Load) time.Duration) (
 			f.TimedOut()
 			timeouts++
 		} else {
-			f.Answered(*now, took(load), load)
+			f.Answered(now.Add(-took(load)), *now, load)
 		}
 	}
 	return load, timeouts
@@ -48,7 +48,7 @@ func TestASlowNodeIsNotMistakenForADistantOne(t *testing.T) {
 		each := 20*time.Millisecond + d.upTo(150*time.Millisecond)
 		slow, distant, now := NewFlow(timeout), NewFlow(timeout), Time(1)
 		for _, f := range []*Flow{&slow, &distant} {
-			f.Answered(now, each, Load{Bytes: 100, Requests: 1})
+			f.Answered(now.Add(-each), now, Load{Bytes: 100, Requests: 1})
 		}
 		_, timeouts := saturate(&slow, &now, 200, func(load Load) time.Duration { return each * time.Duration(load.Requests) })
 		require.LessOrEqual(t, timeouts, 1)
@@ -63,4 +63,21 @@ func TestADelayThatIsNotTheLoadsDoingDoesNotStarveTheNode(t *testing.T) {
 	saturate(&f, &now, 20, func(Load) time.Duration { return 100 * time.Microsecond })
 	load, _ := saturate(&f, &now, 40, func(Load) time.Duration { return timeout * 2 / 3 })
 	assert.Greater(t, load.Bytes, 100*minBytes)
+}
+
+func TestOnABusyNodeRenewalsGetTheLargerShare(t *testing.T) {
+	const bytesPerSecond = 1 << 20
+	renewer, bidder, now := NewFlow(timeout), NewFlow(timeout), Time(1)
+	for _, f := range []*Flow{&renewer, &bidder} {
+		f.Answered(now, now+1, Load{Bytes: 100, Requests: 1})
+	}
+	var renewals, bids int
+	for range 200 {
+		sent, loads := now, []int{renewer.Limit(true).Bytes, bidder.BidBytes()}
+		now = now.Add(time.Duration(loads[0]+loads[1]) * time.Second / bytesPerSecond)
+		renewer.Answered(sent, now, Load{Bytes: loads[0], Requests: 1})
+		bidder.Answered(sent, now, Load{Bytes: loads[1], Requests: 1})
+		renewals, bids = renewals+loads[0], bids+loads[1]
+	}
+	assert.Greater(t, renewals, bids*5/4)
 }

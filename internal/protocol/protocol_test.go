@@ -23,7 +23,9 @@ func repeat(times int, check func(dice)) {
 	}
 }
 
-func (d dice) upTo(limit time.Duration) time.Duration { return time.Duration(d.Int64N(int64(limit) + 1)) }
+func (d dice) upTo(limit time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(limit) + 1))
+}
 
 func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
 

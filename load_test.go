@@ -181,3 +181,28 @@ func TestNewBidsWaitRatherThanCostGrantedLeases(t *testing.T) {
 		})
 	}
 }
+
+// A client with this many waiters polls seldom, so the nodes keep its places for seconds.
+func TestTheDeadWaitersOfACrowdDelayTheNextByUnderASecond(t *testing.T) {
+	const crowd = 2400
+	simulateOn(t, 1, func(r *rig) {
+		holder, dead, next := r.warm(), r.warm(), r.warm()
+		released := r.lock(holder, "released")
+		for i := range crowd {
+			r.each(r.do("SET", i, "theirs"), 0)
+			r.lockLater(r.Context(), dead, fmt.Sprint(i))
+		}
+		time.Sleep(50 * time.Millisecond)
+		r.each(r.do("SET", "expired", "theirs", "PX", 100), 0)
+		for _, name := range []string{"released", "expired"} {
+			r.lockLater(r.Context(), dead, name)
+			r.awaitWaiters(name, 1)
+		}
+		dead.Cut()
+		start := time.Now()
+		r.unlock(released)
+		time.Sleep(450 * time.Millisecond)
+		r.try(next, "released")
+		assert.Less(r, r.granted(r.lockLater(r.Context(), next, "expired")).at.Sub(start), time.Second)
+	})
+}

@@ -3,10 +3,11 @@ package protocol
 import "time"
 
 const (
-	// A waiter asks again every PollInterval, and loses its place on a node that has not heard from it for
-	// PlaceLife. That is also the longest that dead waiters, however many, hold up the next.
+	// PollInterval is how often a waiter asks again.
 	PollInterval = 275 * time.Millisecond
-	PlaceLife    = 400 * time.Millisecond
+	// PlaceLife is how long a node keeps the place of a waiter that it has not heard from. That is also the
+	// longest that dead waiters, however many, hold up the next.
+	PlaceLife = 400 * time.Millisecond
 
 	// PollBudget is how many polls a second a client sends, however many names it waits for.
 	PollBudget = 4000

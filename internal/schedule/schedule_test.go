@@ -43,3 +43,20 @@ func TestEachTaskRunsOnceAtItsLastTime(t *testing.T) {
 		}
 	})
 }
+
+func TestAScheduleIsBehindUntilItsLateTasksHaveRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		s := New[int](func() protocol.Time { return protocol.Time(1).Add(time.Since(start)) })
+		for range 10 {
+			s.Set(&Entry[int]{}, 1)
+		}
+		go s.Run(t.Context(), func(int) { time.Sleep(maxLag) })
+		time.Sleep(maxLag / 2)
+		assert.Nil(t, s.Behind())
+		time.Sleep(2 * maxLag)
+		<-s.Behind()
+		assert.Equal(t, 10*maxLag, time.Since(start))
+		assert.Nil(t, s.Behind())
+	})
+}

@@ -176,7 +176,9 @@ func TestNewBidsWaitRatherThanCostGrantedLeases(t *testing.T) {
 					}
 				}
 				assert.Greater(r, len(leases), many/4, "the link can carry more")
-				assert.Zero(r, countLost(leases), "of %d", len(leases))
+				for _, lease := range leases {
+					assert.NoError(r, lease.Err())
+				}
 			})
 		})
 	}

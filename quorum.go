@@ -38,7 +38,7 @@ func (c *call) acquire(b *bid) (*Lease, *Error) {
 			return newGrant(c, b, validity, now), nil
 		}
 		refusal = newError(c.name, ErrNoQuorum, "the nodes took %v to grant a lease that is valid for %v",
-			now.Sub(votes.Start()), validity.Until().Sub(votes.Start()))
+			now.Sub(votes.Start()), client.validity.Of(b.op.Lifetime.TTL.For))
 	}
 
 	// 5. Otherwise release on all nodes, even those that seem not to have granted it.

@@ -86,6 +86,7 @@ func (n *Node) batchRan(b *batch, examined bool, fault *Fault) {
 		}
 	}
 	changed := examined && n.become(fault)
+	n.probing = n.probing || len(n.queue.bids) > 0 // an unfit node still answers those who wait for it
 	if refused {
 		n.backOff()
 	} else if n.down == nil && len(n.postponed) == 0 {

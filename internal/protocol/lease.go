@@ -75,6 +75,9 @@ type Step struct {
 
 // Grant returns the lease of a won bid, whose client holds others besides. It is valid only if its
 // Until is still ahead.
+//
+// Under load a bid can wait much longer in one node's queue than in another's. If its first vote was due
+// for renewal before its last was asked for, the lease might not last until it is renewed, and is never valid.
 func (v *Validity) Grant(now Time, others int, terms Terms, won *Ballot) Lease {
 	l := Lease{validity: v, minUntil: now.Add(terms.MinHold), maxUntil: Never, nodes: make([]standing, len(won.Votes))}
 	if !terms.NoRenewal {
@@ -86,7 +89,13 @@ func (v *Validity) Grant(now Time, others int, terms Terms, won *Ballot) Lease {
 	for i := range won.Votes {
 		l.nodes[i].node = won.Votes[i].Node
 	}
-	l.adopt(others, won, v.Bid(terms), terms.TTL)
+	asked, lastSent := v.Bid(terms), Time(0)
+	for vote := range won.winners() {
+		lastSent = max(lastSent, vote.Sent)
+	}
+	if lastSent.Sub(won.Start()) <= v.Span(asked.TTL.For)/renewalsPerSpan {
+		l.adopt(others, won, asked, terms.TTL)
+	}
 	return l
 }
 

@@ -227,3 +227,12 @@ func TestAReleaseLeavesTheRestOfTheMinimumHoldHoweverLateItIsSent(t *testing.T) 
 		require.LessOrEqual(t, end, max(sent, w.granted.Add(defaults.Covering(hold))))
 	})
 }
+
+func TestAGrantWhoseFirstVoteIsOverdueIsNotValid(t *testing.T) {
+	for apart, valid := range map[time.Duration]bool{3 * time.Second: true, 4 * time.Second: false} {
+		now := Time(1).Add(apart)
+		won := ballotOf(Vote{Answer: Done, Sent: 1}, Vote{Answer: Done, Sent: now}, Vote{})
+		lease := defaults.Grant(now, 0, Terms{TTL: time.Minute}, won)
+		assert.Equal(t, valid, now < lease.Until(), apart)
+	}
+}

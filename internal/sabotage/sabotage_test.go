@@ -28,6 +28,9 @@ var mutants = []struct {
 	{"holder is anyone", "internal/wire/lua/holders.lua", "lock.lone.owner == owner and ", "", "exclusion"},
 	{"permits counted on each node", "internal/wire/lua/operations.lua", "me.slot = free_slot(lock, me.class, me.slot)", "me.slot = 0", "exclusion"},
 	{"reader beside a writer", "internal/wire/lua/holders.lua", "lock.count > 0 and lock.class ~= class", "false", "exclusion"},
+	{"expiry without a timer", "keeper.go", "k.expiries.Run(ctx, (*grant).expire)", "<-ctx.Done()", "context"},
+	{"Close releases under a function", "grant.go", "g.closing = true; g.running > 0", "g.closing = true; false", "exclusion"},
+	{"refused release dropped", "internal/node/health.go", "case reply.Answer == protocol.Failed:", "case false:", "progress"},
 }
 
 func TestTheFixedSeedsCatchEveryMutant(t *testing.T) {

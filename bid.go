@@ -13,9 +13,10 @@ import (
 // cannot remove the grant of the next.
 type bid struct {
 	round
-	holder wire.Holder
-	place  wire.Place
-	asked  bool // by the holder ahead; see succession.go
+	holder    wire.Holder
+	place     wire.Place
+	roundTrip time.Duration // of a majority, when it was made
+	asked     bool          // by the holder ahead; see succession.go
 }
 
 // outcome is what came of an attempt: a lease, or a refusal that has been undone on the nodes.
@@ -77,7 +78,7 @@ func (c *call) newBid(rule protocol.Rule, splits int) *bid {
 	client, conditions := c.client, c.conditions()
 	c.bids++
 	c.rounds++
-	b := &bid{holder: c.holder()}
+	b := &bid{holder: c.holder(), roundTrip: conditions.RoundTrip}
 	b.holder.Token = client.quorum.proposeToken(conditions.Now)
 	b.rule, b.patience = rule, conditions.Patience(splits)
 	b.op = client.quorum.claim(c.keys).Op(wire.Op{
@@ -130,8 +131,8 @@ func (c *call) storeToken(b *bid) *Error {
 	return nil
 }
 
-// undo returns the operation that gives back whatever a failed bid was granted. A call that waits keeps
-// its place in the queues, until its waiter leaves them.
+// undo returns the operation that gives back whatever a failed bid was granted. A call that waits for a
+// holder keeps its place in the queues. One that cannot win must not hold up others, and keeps only its ticket.
 func (c *call) undo(b *bid) *node.Op {
 	b.op.Claim.End()
 	op := b.op.Claim.Op(wire.Op{Verb: wire.Rollback, Value: b.op.Value})
@@ -139,7 +140,9 @@ func (c *call) undo(b *bid) *node.Op {
 	case b.op.Place != nil && b.ballot.Busy():
 		place := b.place
 		place.Key = b.ballot.BlockedKey()
-		op.Verb, op.Place, op.Queued = wire.Requeue, &place, c.waiter.queued
+		op.Verb, op.Place, op.Queued, c.waiter.queued = wire.Requeue, &place, c.waiter.queued, true
+	case b.op.Place != nil:
+		op.Verb, op.Queued, c.waiter.queued = wire.Release, c.waiter.queued, false
 	case c.manner == resumes && !c.race.Spent(&b.ballot):
 		// A plain rollback would give away the lock that the ticket stands for.
 		now := c.client.clock.now()

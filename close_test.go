@@ -113,3 +113,29 @@ func TestAFunctionMayCloseItsOwnClient(t *testing.T) {
 		r.awaitClean()
 	})
 }
+
+func TestCloseOutwaitsABidThatMayStillArrive(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.warm()
+		c.HoldRequests()
+		resent := r.lockLater(r.Context(), c, "x", longTTL)
+		time.Sleep(prompt)
+		c.PassNew()
+		c.Reset()
+		r.unlock(r.granted(resent).lease)
+		time.AfterFunc(nodeTimeout/2, func() { c.Deliver() })
+		require.NoError(r, c.Close())
+		time.Sleep(nodeTimeout)
+		r.awaitClean()
+	})
+}
+
+func TestCloseIsNoErrorOnceTheKeysHaveExpired(t *testing.T) {
+	simulate(t, func(r *rig) {
+		c := r.warm()
+		r.lock(c, "x")
+		c.Cut()
+		time.Sleep(3 * r.guard)
+		assert.NoError(r, c.Close())
+	})
+}

@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -25,6 +26,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/redlock/redlock"
+	"github.com/redlock/redlock/chaos"
 	"github.com/redlock/redlock/internal/freeport"
 	"github.com/redlock/redlock/internal/testenv"
 )
@@ -266,4 +268,64 @@ func TestABadCertificateFailsAtOnce(t *testing.T) {
 			_ = r.failsAtOnce(c, "certificate")
 		})
 	}
+}
+
+// ownThrough returns a client on pools of the test's own, which reach the simulated nodes through a link.
+func (r *rig) ownThrough(link *chaos.Link, tune func(*redis.Options)) (peer, []*redis.Client) {
+	var nodes []*redis.Options
+	for _, rdb := range link.Clients() {
+		given := rdb.Options()
+		options := &redis.Options{Addr: given.Addr, Dialer: given.Dialer, PoolSize: 64, MaintNotificationsConfig: given.MaintNotificationsConfig}
+		tune(options)
+		nodes = append(nodes, options)
+	}
+	return r.own(nodes...)
+}
+
+// failures is a redis.Limiter that counts them, as a circuit breaker would.
+type failures struct{ atomic.Int32 }
+
+func (*failures) Allow() error { return nil }
+
+func (f *failures) ReportResult(err error) {
+	if _, refusal := errors.AsType[redis.Error](err); err != nil && !refusal {
+		f.Add(1)
+	}
+}
+
+func TestClosingIdleConnectionsCountsNothingAgainstTheUsersLimiter(t *testing.T) {
+	simulateOn(t, 1, func(r *rig) {
+		var failed failures
+		link := r.NewLink()
+		c, pools := r.ownThrough(link, func(o *redis.Options) { o.Limiter = &failed })
+		r.fillPools(pools)
+		link.Silence()
+		r.try(c, "x")
+		assert.EqualValues(r, 1, failed.Load(), "the request that timed out")
+	})
+}
+
+func TestConnectionsThatGoSilentDuringAnOutageAreClosedToo(t *testing.T) {
+	simulateOn(t, 3, func(r *rig) {
+		link := r.NewLink()
+		c, _ := r.ownThrough(link, func(o *redis.Options) { o.MinIdleConns, o.PoolFIFO = 20, true })
+		lease := r.lock(c, "x")
+		time.Sleep(r.guard / 3)
+		r.each(r.Freeze, 0, 1, 2)
+		time.Sleep(3 * nodeTimeout)
+		link.Silence()
+		r.each(r.Thaw, 0, 1, 2)
+		time.Sleep(r.guard)
+		assert.NoError(r, lease.Err())
+	})
+}
+
+func TestAPoolThatTheUserKeepsFullIsNamed(t *testing.T) {
+	onReal(t, func(r *rig) {
+		c, pools := r.own(&redis.Options{Addr: r.Addrs()[0], PoolSize: 1})
+		conn := pools[0].Conn()
+		defer conn.Close()
+		require.NoError(r, conn.Ping(r.Context()).Err())
+		assert.ErrorContains(r, r.refusal(redlock.ErrNoQuorum, c, "x"), "raise PoolSize")
+	})
 }

@@ -183,3 +183,26 @@ func TestTicketFormatOne(t *testing.T) {
 		assert.Equal(r, "x", lease.Name())
 	})
 }
+
+func TestAFailedResumeDoesNotBringTheOldOwnerBack(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a, loser, winner := r.warm(), r.warm(), r.warm()
+		lease := r.lock(a, "x", longTTL)
+		a.Settle()
+		ticket, err := lease.Detach()
+		require.NoError(r, err)
+		loser.Cut(0, 1, 2)
+		failed := make(chan error)
+		go func() {
+			_, err := loser.Resume(r.Context(), ticket)
+			failed <- err
+		}()
+		time.Sleep(prompt)
+		lease, err = winner.Resume(r.Context(), ticket)
+		require.NoError(r, err)
+		require.ErrorIs(r, <-failed, redlock.ErrNoQuorum)
+		time.Sleep(prompt)
+		r.unlock(lease)
+		r.awaitClean()
+	})
+}

@@ -18,15 +18,16 @@ import (
 // A lease that ends without Unlock is not released at once. Its holder may still be using the time that
 // Until gave it, so the release waits for that, or for Unlock.
 type grant struct {
-	root     Lease // the one that the call returned; any others are re-entries
-	client   *Client
-	claim    *node.Claim
-	token    int64
-	granted  protocol.Time
-	asked    protocol.Mode
-	queued   bool // its call may still stand in a node's queue
-	debug    bool // the logger takes its routine events
-	observed bool // the observers got the event of its grant, and so are owed the one of its end
+	root      Lease // the one that the call returned; any others are re-entries
+	client    *Client
+	claim     *node.Claim
+	inherited *node.Op // removes the detached holder that it has replaced, if any
+	token     int64
+	granted   protocol.Time
+	asked     protocol.Mode
+	queued    bool // its call may still stand in a node's queue
+	debug     bool // the logger takes its routine events
+	observed  bool // the observers got the event of its grant, and so are owed the one of its end
 
 	mu        sync.Mutex // guards all below, and the leases
 	released  bool
@@ -55,8 +56,8 @@ func newGrant(c *call, won *bid, validity protocol.Lease, now protocol.Time) *Le
 		g.running = 1
 	}
 	if c.manner == resumes {
-		// Nodes that missed the swap still have the old owner.
-		c.client.quorum.tell(new(node.Inherited(c.keys, c.client.quorum.nodes).Op(wire.Op{Verb: wire.Rollback, Value: won.op.Other})))
+		g.inherited = new(node.Inherited(c.keys, c.client.quorum.nodes).Op(wire.Op{Verb: wire.Rollback, Value: won.op.Other}))
+		g.clearInherited()
 	}
 	g.observed = c.report(now, g.token, nil)
 	g.mu.Lock()
@@ -67,6 +68,14 @@ func newGrant(c *call, won *bid, validity protocol.Lease, now protocol.Time) *Le
 	g.mu.Unlock()
 	won.follow(g)
 	return &g.root
+}
+
+// clearInherited removes the detached holder from nodes that missed the swap, or on which a Resume that
+// failed has put it back since.
+func (g *grant) clearInherited() {
+	if g.inherited != nil {
+		g.client.quorum.tell(g.inherited)
+	}
 }
 
 // lock takes the mutex, ends the lease if its time is up, and returns the time.
@@ -124,6 +133,7 @@ func (g *grant) releaseWhenDue(now protocol.Time) {
 func (g *grant) release(now protocol.Time) {
 	if !g.released {
 		g.admitSuccessor()
+		g.clearInherited()
 		g.client.quorum.tell(new(g.releaseOp(now)))
 		g.client.keeper.remove(g)
 	}
@@ -155,13 +165,15 @@ func (g *grant) unlock(l *Lease) (err error) {
 	}
 	g.end(now, (*unlockedError)(l))
 	released := &round{rule: protocol.UntilReleased, op: g.releaseOp(now)}
+	until := g.validity.Until()
+	g.clearInherited()
 	g.handOver(released)
 	g.client.keeper.remove(g) // only now, so that Close cannot miss both the lease and its release
 	g.mu.Unlock()
 
 	outcome := EventRelease
 	switch votes := &released.wait(context.Background()).ballot; {
-	case votes.Denied():
+	case votes.Denied() && g.client.clock.now() < until: // or else the keys may just have expired
 		outcome, err = EventLoss, released.failure(l.name, ErrLost, "its key had been removed or revoked")
 	case !votes.Heard():
 		err = released.noQuorum(l.name)

@@ -11,7 +11,7 @@ import (
 )
 
 // keeper has the timers of all of a client's grants. Expiry has a goroutine to itself, which waits for
-// no node and runs no user's code, so nothing that delays a renewal can delay it.
+// no node and runs no logger or observer, so nothing that delays a renewal can delay it.
 type keeper struct {
 	expiries *schedule.Schedule[*grant] // lists the grants that are valid
 	renewals *schedule.Schedule[*grant] // lists them until they are released

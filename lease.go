@@ -154,9 +154,9 @@ func (l *Lease) usable(ctx context.Context) error {
 }
 
 // Unlock ends the lease and releases the lock on every node. It returns once a majority has answered, or
-// has failed to within the node timeout; it does so even if ctx has ended.
+// has been silent for the node timeout; it does so even if ctx has ended.
 //
-// The error is an [ErrLost] if the lease had been lost. It is an [ErrNoQuorum] if the lease was valid to
+// The error is an [ErrLost] if the lease had been lost, and then Unlock waits for no answer. It is an [ErrNoQuorum] if the lease was valid to
 // the end but too few nodes confirmed the release: the client keeps trying, and failing that the lock
 // expires with its TTL. A repeat gives the same result.
 func (l *Lease) Unlock(_ context.Context) error {

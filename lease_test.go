@@ -114,19 +114,19 @@ func TestALostLeaseIsReleasedOnlyAtUnlockOrAtTheUntilItGave(t *testing.T) {
 	}
 }
 
-func TestASuspendDuringTheGrantCountsWithAMaximumHold(t *testing.T) {
+func TestASuspendDuringTheGrantCounts(t *testing.T) {
 	onReal(t, func(r *rig) {
 		var asleep atomic.Pointer[time.Time]
 		clock := func() time.Time {
 			if at := asleep.Load(); at != nil {
-				return redlock.Suspended(time.Now(), min(time.Since(*at), time.Second))
+				return redlock.Suspended(time.Now(), min(time.Since(*at), 600*time.Millisecond))
 			}
 			return time.Now()
 		}
 		a, b := r.warm(seam.WithClock(clock).(redlock.Option), redlock.WithNodeTimeout(5*time.Second)), r.warm()
-		a.Delay(time.Second)
+		a.Delay(600 * time.Millisecond)
 		asleep.Store(new(time.Now()))
-		first := r.try(a, "x", redlock.WithMaxHold(1400*time.Millisecond))
+		first := r.try(a, "x", redlock.WithTTL(1400*time.Millisecond), redlock.WithoutRenewal())
 		r.lock(b, "x")
 		assert.ErrorIs(r, first.Err(), redlock.ErrLost)
 	})

@@ -208,3 +208,56 @@ func TestTheDeadWaitersOfACrowdDelayTheNextByUnderASecond(t *testing.T) {
 		assert.Less(r, r.granted(r.lockLater(r.Context(), next, "expired")).at.Sub(start), time.Second)
 	})
 }
+
+func TestShortLeasesAreNotLostToTheClientsOwnBids(t *testing.T) {
+	const ttl = 500 * time.Millisecond
+	simulateOn(t, 3, func(r *rig) {
+		c := r.warm(redlock.WithTTL(ttl))
+		c.Throttle(slowLink)
+		var waits []<-chan outcome
+		for i := range many {
+			waits = append(waits, r.lockLater(r.within(6*ttl), c, longName(i)))
+		}
+		var leases []*redlock.Lease
+		for _, wait := range waits {
+			if got := <-wait; got.err == nil {
+				leases = append(leases, got.lease)
+			}
+		}
+		assert.NotEmpty(r, leases)
+		assert.Zero(r, countLost(leases))
+	})
+}
+
+func TestCallsThatGiveUpBeforeTheyAreSentLeaveNoBacklog(t *testing.T) {
+	simulateOn(t, 3, func(r *rig) {
+		c := r.warm()
+		c.Throttle(slowLink)
+		for range 10 {
+			ctx := r.within(100 * time.Millisecond)
+			for i := range 2 * many {
+				r.lockLater(ctx, c, longName(i/2))
+			}
+			<-ctx.Done()
+		}
+		start := time.Now()
+		r.lock(c, "x")
+		assert.Less(r, time.Since(start), nodeTimeout)
+	})
+}
+
+func TestTheLargestLeaseFitsASlowLink(t *testing.T) {
+	simulateOn(t, 3, func(r *rig) {
+		c := r.warm()
+		c.Throttle(slowLink)
+		var names []string
+		for i := range 255 {
+			names = append(names, longName(i))
+		}
+		leases := []*redlock.Lease{r.lock(c, "small"), r.try(c, "large", redlock.And(names...))}
+		time.Sleep(2 * r.guard)
+		for _, lease := range leases {
+			r.unlock(lease)
+		}
+	})
+}

@@ -34,7 +34,7 @@ func (c *call) acquire(b *bid) (*Lease, *Error) {
 		// 4. ...and there is time left. It is valid for the TTL, less the time taken, less clock drift.
 		now := client.clock.now()
 		validity := client.validity.Grant(now, client.keeper.count(), c.Terms, votes)
-		if now < validity.Until() && !c.interrupted() {
+		if validity.Usable(now, votes.Start(), b.roundTrip) && !c.interrupted() {
 			return newGrant(c, b, validity, now), nil
 		}
 		refusal = newError(c.name, ErrNoQuorum, "the nodes took %v to grant a lease that is valid for %v",

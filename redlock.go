@@ -24,7 +24,7 @@ import (
 )
 
 // The decisions are in internal/protocol, and this package is the goroutines, timers and mutexes around
-// them. Mutexes are taken in this order, and no user's code runs under any of them:
+// them. Mutexes are taken in this order, and no logger or observer runs under any of them:
 //
 //	a grant's, the lines', then one of: a round's, a node's, a schedule's, the reporter's
 

@@ -293,3 +293,12 @@ func TestARefusedReleaseIsRepeatedUntilTheNodesAcceptIt(t *testing.T) {
 		r.awaitClean()
 	})
 }
+
+func TestAKeyThatExpiresWhileItsReleaseWaitsIsNotALoss(t *testing.T) {
+	simulate(t, func(r *rig) {
+		lease := r.lock(r.warm(), "x", redlock.WithTTL(nodeTimeout/2))
+		r.each(r.Freeze, all...)
+		time.AfterFunc(nodeTimeout*3/4, func() { r.each(r.Thaw, all...) })
+		r.unlock(lease)
+	})
+}

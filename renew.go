@@ -65,7 +65,10 @@ func (g *grant) take(now protocol.Time, step protocol.Step) {
 	}
 	g.promise()
 	g.ask(now, wire.Renew, step.Renew)
-	g.ask(now, wire.Restore, step.Restore)
+	if len(step.Restore) > 0 {
+		g.clearInherited()
+		g.ask(now, wire.Restore, step.Restore)
+	}
 	if step.Late != 0 {
 		for _, n := range g.client.quorum.nodes {
 			n.ProbeSoon()

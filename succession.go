@@ -28,7 +28,7 @@ func (w *waiter) AtFront(behindHolder bool) (canJoin bool) {
 		return false
 	}
 	holder, place := w.holder(), w.placeFor(w.arrived, 0)
-	w.join = &node.Op{Op: wire.Op{Verb: wire.Join, Keys: w.keys, Value: holder.Value(), Place: &place}}
+	w.join = new(w.client.quorum.claim(w.keys).Op(wire.Op{Verb: wire.Join, Value: holder.Value(), Place: &place}))
 	w.queued, w.behindHolder = true, behindHolder
 	return true
 }

@@ -71,7 +71,6 @@ func (w *waiter) wait(atFront bool) (last outcome) {
 		if last.lease != nil {
 			return last
 		}
-		w.queued = w.queued || last.ballot != nil
 		busy := last.ballot != nil && last.ballot.Busy()
 		// An attempt that was cut short says nothing against the nodes.
 		if !w.interrupted() || busy || last.ballot != nil && last.ballot.Hopeless() {
@@ -83,8 +82,7 @@ func (w *waiter) wait(atFront bool) (last outcome) {
 		if !busy {
 			client.reporter.stalled(w.ctx, last.refusal)
 		}
-		// A call that is not at the front, or cannot win, must not hold up others. It keeps its ticket.
-		if atFront = client.lines.Refused(&w.place, last.refusal); !atFront || !busy {
+		if atFront = client.lines.Refused(&w.place, last.refusal); !atFront {
 			w.leaveQueues()
 		}
 		if atFront && !w.awaitTurn(w.plan.Refused(w.startPolling(), last.ballot, busy && w.listen())) {
@@ -165,10 +163,14 @@ func (w *waiter) placeFor(now protocol.Time, token int64) wire.Place {
 }
 
 func (w *waiter) leaveQueues() {
-	if w.queued {
-		w.queued = false
-		holder, claim := w.holder(), w.client.quorum.claim(w.keys)
-		claim.End()
-		w.client.quorum.tell(new(claim.Op(wire.Op{Verb: wire.Release, Queued: true, Value: holder.Value()})))
+	if !w.queued {
+		return
 	}
+	w.queued = false
+	holder, claim := w.holder(), w.client.quorum.claim(w.keys)
+	if w.bids == 0 {
+		claim = w.join.Claim // so that it troubles only the nodes that it has joined
+	}
+	claim.End()
+	w.client.quorum.tell(new(claim.Op(wire.Op{Verb: wire.Release, Queued: w.bids > 0, Value: holder.Value()})))
 }

@@ -2,6 +2,7 @@ package node
 
 import (
 	"slices"
+	"time"
 
 	"github.com/redlock/redlock/internal/protocol"
 	"github.com/redlock/redlock/internal/wire"
@@ -27,7 +28,17 @@ type batch struct {
 	replies     []wire.Reply
 }
 
-type size struct{ bytes, keys, ordered int }
+type size struct {
+	bytes, keys int
+	ordered     int // operations that are not scheduled renewals
+	largest     int // of one operation, in bytes
+}
+
+// timeout is the node timeout, or more for an operation that is too large for any batch and cannot be split.
+func (b *batch) timeout(nodeTimeout time.Duration) time.Duration {
+	const bytesPerTimeout = 32 << 10
+	return nodeTimeout * time.Duration(1+b.largest/bytesPerTimeout)
+}
 
 func (b *batch) reset() {
 	clear(b.ops)
@@ -49,6 +60,7 @@ func (b *batch) full(room, parts int) bool {
 func (n *Node) fill(b *batch, room int) {
 	q, parts, passedOver := &n.queue, 2, 0
 	defer b.passedKeys.reset()
+	b.sent = n.config.Now()
 	inOrder := func(op *Op) verdict {
 		switch {
 		case b.full(room, parts) && !op.Paired || passedOver >= maxOrdered:
@@ -87,6 +99,9 @@ func (n *Node) take(b *batch, op *Op) {
 		t := n.trace(op)
 		t.sent = true
 		t.flying++
+		op.Claim.holdUntil(b.sent.Add(op.Lifetime.At(b.sent) + 2*n.config.Timeout))
+	case op.Verb == wire.Join:
+		n.trace(op).sent = true
 	case op.Verb.Releases():
 		t := n.trace(op)
 		repeat, t.released = t.released, true
@@ -94,10 +109,13 @@ func (n *Node) take(b *batch, op *Op) {
 	if op.Due == 0 {
 		b.ordered++
 		b.orderedKeys.add(op)
+	} else if span := op.Lifetime.TTL.For; op.Lifetime.TTL.Until == 0 {
+		n.flow.Renewing(b.sent, protocol.Validity{Guard: n.config.Guard}.Span(span))
 	}
 	b.ops, b.wireOps, b.repeats = append(b.ops, op), append(b.wireOps, &op.Op), append(b.repeats, repeat)
 	b.keys += len(op.Keys)
 	b.bytes += op.Size()
+	b.largest = max(b.largest, op.Size())
 }
 
 // mustFollow reports whether op has to wait for a batch in flight. Those use different connections, and

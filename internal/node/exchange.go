@@ -59,12 +59,13 @@ func (n *Node) reconnect(b *batch, err error) bool {
 }
 
 func (n *Node) request(b *batch, header wire.Header) (wire.Result, error) {
+	timeout := b.timeout(n.config.Timeout)
 	b.sent = n.config.Now()
 	header.Sent, header.PlaceLife, header.Deadline = b.sent, protocol.PlaceLife+2*n.RoundTrip(), 1
 	if nodeTime, known := n.TimeAt(b.sent); known {
-		header.Deadline = nodeTime + n.config.Timeout.Microseconds()
+		header.Deadline = nodeTime + timeout.Microseconds()
 	}
-	value, err := n.pool.do(b.sent, b.request.Encode(header, b.wireOps))
+	value, err := n.pool.do(b.sent, timeout, b.request.Encode(header, b.wireOps))
 	if err != nil {
 		return wire.Result{}, err
 	}

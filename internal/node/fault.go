@@ -142,7 +142,12 @@ func isReadOnly(err error) bool {
 func neverSent(err error) bool {
 	opErr, isOp := errors.AsType[*net.OpError](err)
 	_, isLogin := errors.AsType[*Fault](err)
-	return isOp && opErr.Op == "dial" || isLogin || tlsAdvice(err) != "" || errors.Is(err, redis.ErrClosed)
+	return isOp && opErr.Op == "dial" || isLogin || tlsAdvice(err) != "" || errors.Is(err, redis.ErrClosed) || gotNoConnection(err)
+}
+
+// gotNoConnection reports whether a request's context ended, which bounds only the wait for a connection.
+func gotNoConnection(err error) bool {
+	return err == context.DeadlineExceeded || errors.Is(err, redis.ErrPoolTimeout) //nolint:errorlint // a socket's timeout can match it too
 }
 
 // tlsAdvice explains a handshake that will fail again until someone changes a setting, and is "" for other errors.
@@ -170,10 +175,12 @@ func (n *Node) requestFault(err error) *Fault {
 		return &Fault{State: Unfit, text: advice + " (" + err.Error() + ")", cause: err}
 	case isRefusal(err):
 		return refusalFault(err.Error(), err)
-	case isTimeout(err):
+	case isTimeout(err) || gotNoConnection(err):
 		// Not wrapped: context.DeadlineExceeded in an error must mean the caller's own context.
 		fault := &Fault{State: Down, text: fmt.Sprintf("no answer within %v", n.config.Timeout)}
-		if n.RoundTrip() == 0 && n.pool.rdb.Options().TLSConfig != nil {
+		if stats := n.pool.rdb.PoolStats(); gotNoConnection(err) && stats.IdleConns == 0 && int(stats.TotalConns) >= n.pool.rdb.Options().PoolSize {
+			fault.text = fmt.Sprintf("all %d connections of its pool stayed in use for %v; raise PoolSize, or give the lock a redis.Client of its own", stats.TotalConns, n.config.Timeout)
+		} else if n.RoundTrip() == 0 && n.pool.rdb.Options().TLSConfig != nil {
 			fault.text += "; check that its port speaks TLS"
 		}
 		return fault

@@ -26,13 +26,25 @@ func (n *Node) Flush() error {
 	}
 	// A place in a queue is not worth waiting for a node that has never answered.
 	worthWaiting := func(op *Op) bool { return op.Verb.Releases() && (n.reached(op) || n.state != Unknown) }
-	for !n.gaveUp && n.anyUnconfirmed(worthWaiting) {
-		n.landed.Wait()
+	for !n.gaveUp {
+		if n.anyUnconfirmed(worthWaiting) {
+			n.landed.Wait()
+			continue
+		}
+		if len(n.repeats) == 0 || n.down != nil {
+			break
+		}
+		// A request that was given up on could still take a key, and nobody would be left to release it.
+		doubt := n.doubtUntil.Sub(n.config.Now())
+		n.mu.Unlock()
+		time.Sleep(doubt)
+		n.mu.Lock()
+		n.retry()
 	}
-	switch {
+	switch now := n.config.Now(); {
 	case len(n.postponed) > 0 && n.down == nil:
 		return errors.New("refused the release")
-	case len(n.postponed) > 0 || n.anyUnconfirmed(func(op *Op) bool { return op.Verb.Releases() && n.reached(op) && !n.obsolete(op) }):
+	case len(n.postponed) > 0 || n.anyUnconfirmed(func(op *Op) bool { return n.worthKeeping(op, now) && !n.obsolete(op) }):
 		if n.down == nil {
 			return errStopped
 		}

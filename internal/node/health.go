@@ -21,7 +21,8 @@ type health struct {
 	down       *Fault                // set while bids skip the node
 	probing    bool                  // a batch may leave although the node is down
 	retryDelay time.Duration         // grows while the node, or its writes, keep failing
-	postponed  []*Op                 // releases to send again although the node is up
+	postponed  []*Op                 // releases that it refused
+	repeats    []*Op                 // releases that it took, to send again after doubtUntil
 	doubtUntil protocol.Time         // until then, a request that was given up on may still run
 	timer      *time.Timer
 	tendAt     protocol.Time
@@ -61,7 +62,7 @@ func (n *Node) doubt(b *batch, err error) {
 	for _, op := range b.ops {
 		if op.Verb.Holds() {
 			n.trace(op).doubted = true
-			n.doubtUntil = max(n.doubtUntil, b.sent.Add(2*n.config.Timeout))
+			n.doubtUntil = max(n.doubtUntil, b.sent.Add(2*b.timeout(n.config.Timeout)))
 		}
 	}
 }
@@ -77,11 +78,11 @@ func (n *Node) batchRan(b *batch, examined bool, fault *Fault) {
 		switch t, reply := n.trace(op), &b.replies[i]; {
 		case op.Verb == wire.Acquire:
 			t.refused, t.denied = reply.Answer == protocol.Busy, reply.Answer == protocol.Failed && IsDenied(reply.Cause)
-		case !op.Verb.Releases() || !t.sent || t.denied || len(n.postponed) >= maxKept:
+		case !n.worthKeeping(op, b.sent) || t.denied || len(n.postponed) >= maxKept:
 		case reply.Answer == protocol.Failed:
-			n.postponed, refused = append(n.postponed, retryOf(op)), true
-		case t.doubted && b.sent < n.doubtUntil && !n.flushing:
-			n.postponed = append(n.postponed, retryOf(op)) // what it undoes may still arrive
+			n.postponed, refused = appendRetry(n.postponed, op), true
+		case t.doubted && b.sent < n.doubtUntil:
+			n.repeats = appendRetry(n.repeats, op) // what it undoes may still arrive
 			n.arm(n.doubtUntil.Sub(b.sent))
 		}
 	}
@@ -102,7 +103,7 @@ func (n *Node) batchRan(b *batch, examined bool, fault *Fault) {
 // scheduled renewals keep their places for when it is back.
 func (n *Node) batchFailed(b *batch, fault *Fault) {
 	n.mu.Lock()
-	q := &n.queue
+	q, now := &n.queue, n.config.Now()
 	waiting := slices.Concat(b.ops, q.urgent, q.bids)
 	q.urgent, q.bids = nil, nil
 	failed := waiting[:0]
@@ -111,13 +112,14 @@ func (n *Node) batchFailed(b *batch, fault *Fault) {
 			q.add(op)
 			continue
 		}
-		if op.Verb.Releases() && n.reached(op) && len(q.urgent) < maxKept {
-			q.add(retryOf(op))
+		if n.worthKeeping(op, now) && len(q.urgent) < maxKept {
+			q.urgent = appendRetry(q.urgent, op)
 		}
 		failed = append(failed, op)
 	}
-	// Flush does not give up on a node that may only have been sent too much at once.
-	n.probing = n.probing || n.flushing && !b.load.Light() && len(b.ops) > 1
+	if n.flushing && n.down == nil && !b.load.Light() {
+		n.probing = true // it may only have been sent too much at once, so Flush gives it one more try
+	}
 	changed := n.become(fault)
 	n.mu.Unlock()
 	if changed {
@@ -177,6 +179,11 @@ func (n *Node) tend() {
 }
 
 func (n *Node) retry() {
+	if doubt := n.doubtUntil.Sub(n.config.Now()); doubt <= 0 {
+		n.postponed, n.repeats = append(n.postponed, n.repeats...), nil
+	} else if len(n.repeats) > 0 {
+		n.arm(doubt)
+	}
 	if len(n.postponed) > 0 {
 		n.queue.urgent, n.postponed = append(n.postponed, n.queue.urgent...), nil
 	}

@@ -89,10 +89,10 @@ func (n *Node) admit(op *Op, insist bool) protocol.Vote {
 			return answer(protocol.Failed, n.down)
 		}
 		return answer(protocol.Gone, errEnded)
-	case op.Due != 0:
+	case op.Due != 0: // it is never turned away
 	case n.down != nil && !insist:
 		if op.Verb.Releases() && len(n.queue.urgent) < maxKept {
-			n.queue.add(retryOf(op))
+			n.queue.urgent = appendRetry(n.queue.urgent, op)
 		}
 		return answer(protocol.Skipped, n.down)
 	case !op.Verb.Releases() && n.queue.full(op, n.obsolete):

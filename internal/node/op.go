@@ -11,7 +11,7 @@ import (
 // Op is one operation, shared by all nodes and never changed once submitted.
 type Op struct {
 	wire.Op
-	// Claim is set if the operation holds or releases keys.
+	// Claim is set if the operation holds or releases keys, or takes a place in a queue.
 	Claim *Claim
 	// Due marks a renewal that no caller waits for, and is when its lease ends without it.
 	Due protocol.Time
@@ -32,16 +32,20 @@ func (op *Op) deliver(reply *wire.Reply) {
 	}
 }
 
-// retryOf returns a release to send again later, when nobody waits for it.
-func retryOf(op *Op) *Op {
-	if op.To == nil && op.Verb != wire.Requeue {
-		return op
+// appendRetry adds a release to those to send again later, when nobody waits for it. It is one operation for
+// each key, so that it fits any link.
+func appendRetry(ops []*Op, op *Op) []*Op {
+	if op.To == nil && op.Verb != wire.Requeue && len(op.Keys) == 1 {
+		return append(ops, op)
 	}
-	retry := &Op{Op: op.Op, Claim: op.Claim}
-	if op.Verb == wire.Requeue {
-		retry.Verb, retry.Place = wire.Rollback, nil // by then the call may have stopped waiting
+	for i := range op.Keys {
+		retry := &Op{Op: op.Op, Claim: op.Claim}
+		if retry.Keys = op.Keys[i : i+1]; op.Verb == wire.Requeue {
+			retry.Verb, retry.Place = wire.Rollback, nil // by then the call may have stopped waiting
+		}
+		ops = append(ops, retry)
 	}
-	return retry
+	return ops
 }
 
 // Claim tracks where one owner may have left keys, so that its release goes wherever it could matter,
@@ -50,7 +54,8 @@ type Claim struct {
 	Keys []wire.Key
 
 	nodes  []*Node
-	traces []trace // one for each of nodes
+	traces []trace      // one for each of nodes
+	expiry atomic.Int64 // the protocol.Time by which its keys are gone from every node
 	ended  atomic.Bool
 	inline [5]trace
 	oneKey [1]wire.Key
@@ -80,6 +85,7 @@ func Inherited(keys []wire.Key, nodes []*Node) *Claim {
 	for i := range c.traces {
 		c.traces[i].sent = true
 	}
+	c.holdUntil(protocol.Never)
 	c.End()
 	return c
 }
@@ -93,12 +99,23 @@ func (c *Claim) Op(op wire.Op) Op {
 // End drops the operations that would hold the claim's keys and have not left yet. It must precede the release.
 func (c *Claim) End() { c.ended.Store(true) }
 
+func (c *Claim) holdUntil(t protocol.Time) {
+	for old := c.expiry.Load(); old < int64(t) && !c.expiry.CompareAndSwap(old, int64(t)); {
+		old = c.expiry.Load()
+	}
+}
+
 func (n *Node) trace(op *Op) *trace { return &op.Claim.traces[slices.Index(op.Claim.nodes, n)] }
 
 // reached reports whether the keys that a release is for may be on this node.
 func (n *Node) reached(op *Op) bool { return n.trace(op).sent }
 
-// obsolete reports whether op has been overtaken by events: it holds keys for a claim that has ended, is a bid
+// worthKeeping reports whether op releases keys that may still be on this node.
+func (n *Node) worthKeeping(op *Op, now protocol.Time) bool {
+	return op.Verb.Releases() && n.reached(op) && now < protocol.Time(op.Claim.expiry.Load())
+}
+
+// obsolete reports whether op has been overtaken by events: it holds keys or a place for a claim that has ended, is a bid
 // whose lease is already being renewed, or undoes a bid that this node refused, and queued if it was asked to.
 func (n *Node) obsolete(op *Op) bool {
 	switch op.Verb {
@@ -108,5 +125,5 @@ func (n *Node) obsolete(op *Op) bool {
 		t := n.trace(op)
 		return t.refused && !t.doubted
 	}
-	return op.Verb.Holds() && op.Claim.ended.Load()
+	return (op.Verb.Holds() || op.Verb == wire.Join) && op.Claim.ended.Load()
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -64,10 +65,13 @@ func (p *pool) login(name string, step func(context.Context) error) error {
 	return &Fault{State: Down, text: "its " + name + " failed: " + err.Error()}
 }
 
-func (p *pool) do(now protocol.Time, args []any) (any, error) {
-	ctx := p.bound(now)
+func (p *pool) do(now protocol.Time, timeout time.Duration, args []any) (any, error) {
+	ctx, rdb := p.bound(now), p.rdb
+	if timeout != p.timeout {
+		rdb = rdb.WithTimeout(timeout)
+	}
 	cmd := redis.NewCmd(ctx, args...)
-	_ = p.rdb.Process(ctx, cmd) // the error is in cmd
+	_ = rdb.Process(ctx, cmd) // the error is in cmd
 	return cmd.Result()
 }
 
@@ -107,28 +111,42 @@ func (p *pool) answered(sent protocol.Time) {
 }
 
 // discardIdle closes the idle connections after a request has failed on one. The others are likely to be as
-// bad, and go-redis would hand them out one timeout after another. They may be the user's, so for as long as
-// new ones are no better it closes only one more, and returns false.
+// bad, and go-redis would hand them out one timeout after another. It returns false if new connections have
+// been no better since the last time, and then does it only now and then, as they may be the user's.
 func (p *pool) discardIdle(sent protocol.Time, now func() protocol.Time) (first bool) {
 	p.discarding <- struct{}{}
 	defer func() { <-p.discarding }()
-	if sent < protocol.Time(p.discarded.Load()) {
+	last := protocol.Time(p.discarded.Load())
+	if sent < last {
 		return true // another sender has seen to it
 	}
-	most := 1
-	if first = p.proven.Swap(false); first {
-		most = p.rdb.Options().PoolSize
-		defer func() { p.discarded.Store(int64(now())) }()
-	}
-	// go-redis closes a connection only when a command fails on it, so one is given no time at all.
-	hasty := p.rdb.WithTimeout(time.Nanosecond)
-	hasty.Options().CredentialsProviderContext = func(context.Context) (_, _ string, _ error) { return "", "", errors.ErrUnsupported }
-	ctx, cancel := context.WithTimeout(p.ctx, p.timeout/8)
-	defer cancel()
-	for ; most > 0 && p.rdb.PoolStats().IdleConns > 0; most-- {
-		conn := hasty.EphemeralConn()
-		defer conn.Close() // held until the end, or the pool's new connections would be taken in place of old ones
-		_ = conn.Ping(ctx)
+	if first = p.proven.Swap(false); first || sent.Sub(last) > 2*p.timeout {
+		p.closeIdle()
+		p.discarded.Store(int64(now()))
 	}
 	return first
+}
+
+// closeIdle gives a command no time at all on each idle connection, since go-redis closes one only when a
+// command fails on it.
+func (p *pool) closeIdle() {
+	hasty := p.rdb.WithTimeout(time.Nanosecond)
+	options := hasty.Options()
+	options.Limiter = nil // these failures must not open the user's circuit breaker
+	options.CredentialsProviderContext = func(context.Context) (_, _ string, _ error) { return "", "", errors.ErrUnsupported }
+	ctx, cancel := context.WithTimeout(p.ctx, p.timeout/2)
+	defer cancel()
+	for left := options.PoolSize; left > 0 && ctx.Err() == nil; {
+		idle := min(int(p.rdb.PoolStats().IdleConns), left)
+		if left -= idle; idle == 0 {
+			return
+		}
+		var pings sync.WaitGroup // side by side, since the user's hooks may be slow
+		for range idle {
+			conn := hasty.EphemeralConn()
+			defer conn.Close() // held until the end, or the pool's new connections would be taken in place of old ones
+			pings.Go(func() { _ = conn.Ping(ctx) })
+		}
+		pings.Wait()
+	}
 }

@@ -31,6 +31,7 @@ func idleNode(t *testing.T) *Node {
 func submit(n *Node, verb wire.Verb, key string, due protocol.Time) *Op {
 	claim := NewClaim([]wire.Key{wire.NewKey(key)}, []*Node{n})
 	claim.traces[0].sent = true
+	claim.holdUntil(protocol.Never)
 	op := claim.Op(wire.Op{Verb: verb})
 	op.Due = due
 	n.Submit(&op, false)

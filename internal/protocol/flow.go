@@ -4,7 +4,7 @@ import "time"
 
 const (
 	minBytes   = 1 << 10
-	firstBytes = 32 << 10
+	firstBytes = 4 << 10
 	maxBytes   = 4 << 20
 
 	// MaxRequests is the most requests that are in flight to one node.
@@ -28,14 +28,19 @@ func (l Load) Light() bool { return l.Bytes <= 2*minBytes && l.Requests == 1 }
 // Flow decides how much may be in flight to one node: what it answers in about half the node timeout.
 // More would only wait in the network, where it cannot be put in order or withdrawn, and then time out.
 //
-// Bids stop at a quarter of that delay. So on a node that is busy, a client that renews gets a larger
-// share than one that bids.
+// A client with short leases allows less.
+//
+// Bids stop at a quarter of that delay, whoever causes it. So on a node that is busy, every client's bids give
+// way to every client's renewals.
 type Flow struct {
 	timeout                   time.Duration
 	bytes, bidBytes, requests limit
 	base                      time.Duration // what the last light request took, or a later and faster one
+	span                      time.Duration // the shortest that was renewed lately
+	spanUntil                 Time
 
 	roundTrip time.Duration
+	idleTrip  time.Duration // like roundTrip, but slow to rise, so that it is not raised by other clients' load
 	shortest  time.Duration // of the round trips under a light load since periodAt
 	periodAt  Time
 }
@@ -46,9 +51,14 @@ type limit struct {
 	promptAt           Time // when a request last came back within the delay allowed
 }
 
+// pace is the most by which one request may scale a limit down, and up.
+type pace struct{ down, up float64 }
+
+var yielding = pace{down: 0.5, up: 2}
+
 // fit scales the load that a request met by how far its delay was from the one allowed.
-func (l *limit) fit(sent, now Time, load int, delay, allowed time.Duration) {
-	fitting := int(float64(load) * min(max(float64(allowed)/float64(max(delay, 1)), 0.5), 2))
+func (l *limit) fit(sent, now Time, load int, delay, allowed time.Duration, p pace) {
+	fitting := int(float64(load) * min(max(float64(allowed)/float64(max(delay, 1)), p.down), p.up))
 	switch {
 	case delay <= allowed:
 		l.value, l.promptAt = min(max(l.value, fitting), l.most), now
@@ -88,9 +98,22 @@ func (f *Flow) Answered(sent, now Time, load Load) {
 		f.base = took
 	}
 	delay, allowed := took-f.base, max((f.timeout-f.base)/2, f.timeout/8)
-	f.bytes.fit(sent, now, load.Bytes, delay, allowed)
-	f.bidBytes.fit(sent, now, load.Bytes, delay, allowed/4)
-	f.requests.fit(sent, now, load.Requests, delay, allowed)
+	if now < f.spanUntil {
+		allowed = min(allowed, max(f.span/retriesPerSpan, f.timeout/16))
+	}
+	// What keeps leases gives way slowly, as the delay may be other clients' doing. It comes back fast, but
+	// without timing out even if all the time was its own doing.
+	holding := pace{down: 0.9, up: min(max(0.9*float64(f.timeout)/float64(took), 1), 4)}
+	f.bytes.fit(sent, now, load.Bytes, delay, allowed, holding)
+	f.bidBytes.fit(sent, now, load.Bytes, took-f.idleTrip, allowed/4+f.idleTrip/4, yielding) // a long path also varies more
+	f.requests.fit(sent, now, load.Requests, delay, allowed, yielding)
+}
+
+// Renewing notes that a lease with the given span is being renewed.
+func (f *Flow) Renewing(now Time, span time.Duration) {
+	if now >= f.spanUntil || span <= f.span {
+		f.span, f.spanUntil = span, now.Add(span)
+	}
 }
 
 // TimedOut takes a request that did not come back.
@@ -102,10 +125,14 @@ func (f *Flow) measure(now Time, took time.Duration, load Load) {
 	if f.roundTrip == 0 || took < f.roundTrip {
 		f.roundTrip = took
 	}
+	if f.idleTrip == 0 || took < f.idleTrip {
+		f.idleTrip = took
+	}
 	if f.shortest == 0 && load.Light() || took < f.shortest {
 		f.shortest = took
 	}
 	if now.Sub(f.periodAt) > roundTripPeriod {
 		f.roundTrip, f.shortest, f.periodAt = max(f.roundTrip, f.shortest), 0, now
+		f.idleTrip += (f.roundTrip - f.idleTrip) / 16
 	}
 }

@@ -61,7 +61,7 @@ func TestASlowNodeIsNotMistakenForADistantOne(t *testing.T) {
 func TestADelayThatIsNotTheLoadsDoingDoesNotStarveTheNode(t *testing.T) {
 	f, now := NewFlow(timeout), Time(1)
 	saturate(&f, &now, 20, func(Load) time.Duration { return 100 * time.Microsecond })
-	load, _ := saturate(&f, &now, 40, func(Load) time.Duration { return timeout * 2 / 3 })
+	load, _ := saturate(&f, &now, 200, func(Load) time.Duration { return timeout * 2 / 3 })
 	assert.Greater(t, load.Bytes, 100*minBytes)
 }
 
@@ -79,5 +79,5 @@ func TestOnABusyNodeRenewalsGetTheLargerShare(t *testing.T) {
 		bidder.Answered(sent, now, Load{Bytes: loads[1], Requests: 1})
 		renewals, bids = renewals+loads[0], bids+loads[1]
 	}
-	assert.Greater(t, renewals, bids*5/4)
+	assert.Greater(t, renewals, 10*bids)
 }

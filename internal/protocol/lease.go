@@ -73,11 +73,7 @@ type Step struct {
 	Loss    Loss
 }
 
-// Grant returns the lease of a won bid, whose client holds others besides. It is valid only if its
-// Until is still ahead.
-//
-// Under load a bid can wait much longer in one node's queue than in another's. If its first vote was due
-// for renewal before its last was asked for, the lease might not last until it is renewed, and is never valid.
+// Grant returns the lease of a won bid, whose client holds others besides. It may be used only if it is Usable.
 func (v *Validity) Grant(now Time, others int, terms Terms, won *Ballot) Lease {
 	l := Lease{validity: v, minUntil: now.Add(terms.MinHold), maxUntil: Never, nodes: make([]standing, len(won.Votes))}
 	if !terms.NoRenewal {
@@ -89,14 +85,14 @@ func (v *Validity) Grant(now Time, others int, terms Terms, won *Ballot) Lease {
 	for i := range won.Votes {
 		l.nodes[i].node = won.Votes[i].Node
 	}
-	asked, lastSent := v.Bid(terms), Time(0)
-	for vote := range won.winners() {
-		lastSent = max(lastSent, vote.Sent)
-	}
-	if lastSent.Sub(won.Start()) <= v.Span(asked.TTL.For)/renewalsPerSpan {
-		l.adopt(others, won, asked, terms.TTL)
-	}
+	l.adopt(others, won, v.Bid(terms), terms.TTL)
 	return l
+}
+
+// Usable reports whether a new lease has time left. One that depends on renewal also needs time for that: a
+// load that took half of its validity, beyond the distance to the nodes, would take the other half too.
+func (l *Lease) Usable(now, start Time, roundTrip time.Duration) bool {
+	return now < l.until && (l.due == Never || now.Sub(start)-2*roundTrip < l.until.Sub(start)/2)
 }
 
 // Until is the end of the lease's validity. It never moves back.

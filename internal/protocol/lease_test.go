@@ -228,11 +228,20 @@ func TestAReleaseLeavesTheRestOfTheMinimumHoldHoweverLateItIsSent(t *testing.T) 
 	})
 }
 
-func TestAGrantWhoseFirstVoteIsOverdueIsNotValid(t *testing.T) {
-	for apart, valid := range map[time.Duration]bool{3 * time.Second: true, 4 * time.Second: false} {
-		now := Time(1).Add(apart)
+func TestASlowGrantIsUsableOnlyIfItCanLastUntilItIsRenewed(t *testing.T) {
+	for _, c := range []struct {
+		took, roundTrip time.Duration
+		noRenewal, want bool
+	}{
+		{took: 4 * time.Second, want: true},
+		{took: 6 * time.Second},
+		{took: 6 * time.Second, roundTrip: time.Second, want: true},
+		{took: 9 * time.Second, noRenewal: true, want: true},
+		{took: 10 * time.Second, noRenewal: true},
+	} {
+		now := Time(1).Add(c.took)
 		won := ballotOf(Vote{Answer: Done, Sent: 1}, Vote{Answer: Done, Sent: now}, Vote{})
-		lease := defaults.Grant(now, 0, Terms{TTL: time.Minute}, won)
-		assert.Equal(t, valid, now < lease.Until(), apart)
+		lease := defaults.Grant(now, 0, Terms{TTL: 10 * time.Second, NoRenewal: c.noRenewal}, won)
+		assert.Equal(t, c.want, lease.Usable(now, won.Start(), c.roundTrip), "%+v", c)
 	}
 }

@@ -26,9 +26,8 @@ type Load struct{ Bytes, Requests int }
 func (l Load) Light() bool { return l.Bytes <= 2*minBytes && l.Requests == 1 }
 
 // Flow decides how much may be in flight to one node: what it answers in about half the node timeout.
-// More would only wait in the network, where it cannot be put in order or withdrawn, and then time out.
-//
-// A client with short leases allows less.
+// More would only wait in the network, where it cannot be put in order or withdrawn, and then time out. A
+// client with short leases allows less.
 //
 // Bids stop at a quarter of that delay, whoever causes it. So on a node that is busy, every client's bids give
 // way to every client's renewals.

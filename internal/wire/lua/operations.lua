@@ -113,7 +113,7 @@ function operations.A(op)
 end
 
 -- Keeps me on one key. Returns a status unless the key already had me.
-local function keep(key, me, value, ttl, plant)
+local function keep(key, me, value, ttl, restore)
   if try('GET', key) == value then
     if call('PTTL', key) < ttl then
       call('PEXPIRE', key, int(ttl))
@@ -137,7 +137,7 @@ local function keep(key, me, value, ttl, plant)
   elseif old then
     remove(lock, old) -- this node granted another slot than the majority did
   end
-  if plant then
+  if restore then
     if room(lock, me.class) > 0 and (not me.slot or free_slot(lock, me.class, me.slot) == me.slot) then
       store(lock, me, ttl)
     end
@@ -148,16 +148,16 @@ local function keep(key, me, value, ttl, plant)
   return 'gone'
 end
 
-local function renew(op, plant)
+local function renew(op, restore)
   if not floor then
     return
   end
   local me, status = parse(op.value), nil
   for _, key in ipairs(op.keys) do
-    local outcome = keep(key, me, op.value, tonumber(op.ttl), plant)
+    local outcome = keep(key, me, op.value, tonumber(op.ttl), restore)
     status = status == 'revoked' and status or outcome or status
   end
-  backed = backed or plant or not status
+  backed = backed or restore or not status
   return status
 end
 

@@ -32,13 +32,13 @@ func (w *waiter) lock() (*Lease, error) {
 	}
 	// The next in line joins the nodes' queues before this call can leave them, or release.
 	if last.lease != nil {
-		if next, _ := client.lines.Leave(&w.place, true, last.ballot.Room(w.mode)); next != nil {
+		if next, _ := client.lines.Leave(&w.place, true, false, last.ballot.Room(w.mode)); next != nil {
 			last.lease.grant.precede(next, last.ballot.Rival())
 		}
 		client.reporter.unstalled()
 		return last.lease, nil
 	}
-	_, lineReason := client.lines.Leave(&w.place, false, 0)
+	_, lineReason := client.lines.Leave(&w.place, false, w.polling, 0)
 	w.abandonEarlyBid()
 	w.leaveQueues()
 	if !w.interrupted() {

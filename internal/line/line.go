@@ -103,11 +103,12 @@ func (ls *Lines) Refused(p *Place, reason error) bool {
 }
 
 // Leave removes p and lets the next go ahead. A p that was granted left room for that many more of its kind.
-// Leave returns the line's last refusal, if there is one.
+// One that was not may have had a place in the nodes' queues; if it had none, the next need not hurry to join
+// them. Leave returns the line's last refusal, if there is one.
 //
 // While p holds the lock exclusively the next has no use for a place in the nodes' queues, and can take
 // it in the same request as p's release. Leave then returns it, for a later Join or Promote.
-func (ls *Lines) Leave(p *Place, granted bool, room int) (next *Place, reason error) {
+func (ls *Lines) Leave(p *Place, granted, queued bool, room int) (next *Place, reason error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l, reason := p.line, p.line.reason
@@ -127,7 +128,7 @@ func (ls *Lines) Leave(p *Place, granted bool, room int) (next *Place, reason er
 	front := placeAt(l.places.Front())
 	admitted := room > 0 && front.Mode == p.Mode
 	if !front.active {
-		if canJoin := front.Waiter.AtFront(granted && !admitted); canJoin && granted && p.Mode.Exclusive() {
+		if canJoin := (granted || queued) && front.Waiter.AtFront(granted && !admitted); canJoin && granted && p.Mode.Exclusive() {
 			next, front.standby = front, true
 		} else if canJoin {
 			front.Waiter.Join()

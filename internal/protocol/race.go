@@ -7,7 +7,7 @@ const (
 	settleTime = 50 * time.Millisecond
 	maxSplits  = 40
 	// maxResumeSplits is lower, as a spent ticket looks like a split for as long as any node has its old owner.
-	maxResumeSplits = 10
+	maxResumeSplits = 16
 	maxBackoff      = 6 // doublings
 )
 
@@ -55,6 +55,10 @@ func (r *Race) Spent(ballot *Ballot) bool {
 func (r *Race) RetryResume(c Conditions, ballot *Ballot) (pause time.Duration, again bool) {
 	if !ballot.Busy() || r.Spent(ballot) || r.Splits >= maxResumeSplits {
 		return 0, false
+	}
+	// Racers keep each other out for as long as a bid takes, so the pause must be long beside that.
+	if ballot.yes > 0 {
+		c.RoundTrip = max(c.RoundTrip, c.Now.Sub(ballot.Start()))
 	}
 	return r.split(c), true
 }
